@@ -1,0 +1,91 @@
+import type { Job, JobRequest } from "../lifecycle/job.js";
+import type { AnyJob, InputOf, ResultOf } from "../model/definition.js";
+import type { Duration } from "../model/duration.js";
+import type { JobEvent } from "../model/events.js";
+import type { Allocation } from "../model/execution.js";
+import type { AttemptSummary, Caller, JobStatus, StepSummary } from "../model/job.js";
+import type { ListPage, ListQuery } from "../model/listing.js";
+import type { Cron, Schedule, WorkerInfo } from "../model/operations.js";
+import type { Started, StartOptions } from "../model/start-options.js";
+
+/** With `as`, the access rules apply: a job that the caller may not see is unknown, and errors are masked. */
+export interface As {
+  as?: Caller;
+}
+
+export interface WorkOptions {
+  /** Handlers at once. The default is 10. */
+  concurrency?: number;
+  /** The default is every queue. */
+  queues?: readonly string[];
+  /** What this worker has. It starts no job whose `execution` does not fit. */
+  allocation?: Allocation;
+}
+
+export interface Worker {
+  readonly id: string;
+  /** Aborts `job.signal`, waits up to `timeout` (by default the grace period), and hands back what has not ended. */
+  stop(options?: { timeout?: Duration }): Promise<void>;
+}
+
+export interface Schedules {
+  /** Adds the schedule, or replaces the tenant's schedule of that name. */
+  set<J extends AnyJob>(name: string, job: J | string, cron: Cron<InputOf<J>> & { tenant?: string }): Promise<Schedule>;
+  remove(name: string, options?: { tenant?: string }): Promise<boolean>;
+  /** Every tenant's, unless one is named. */
+  list(options?: { tenant?: string }): Promise<Schedule[]>;
+}
+
+/** A pause covers every tenant and worker. Running jobs go on. */
+export interface Queues {
+  pause(queue: string): Promise<void>;
+  resume(queue: string): Promise<void>;
+  paused(): Promise<string[]>;
+}
+
+export interface App<Jobs extends AnyJob = AnyJob, Extras = unknown> {
+  /** The definitions given to `createApp`. */
+  readonly jobs: readonly Jobs[];
+  readonly schedules: Schedules;
+  readonly queues: Queues;
+
+  start<J extends AnyJob>(job: J, input: InputOf<J>, options?: StartOptions): Promise<Started>;
+  start(name: string, input?: unknown, options?: StartOptions): Promise<Started>;
+  /** All or none. `options` may be a function, to give each job its own key, row or tenant. */
+  startMany<J extends AnyJob>(
+    job: J | string,
+    inputs: readonly InputOf<J>[],
+    options?: StartOptions | ((input: InputOf<J>, index: number) => StartOptions),
+  ): Promise<Started[]>;
+
+  get(id: string, options?: As): Promise<JobStatus | undefined>;
+  get<J extends AnyJob>(job: J, id: string, options?: As): Promise<JobStatus<InputOf<J>, ResultOf<J>> | undefined>;
+  /** Rejects with a `JobFailedError` when the job ends with no result. */
+  result(id: string, options?: { signal?: AbortSignal }): Promise<unknown>;
+  result<J extends AnyJob>(job: J, id: string, options?: { signal?: AbortSignal }): Promise<ResultOf<J>>;
+  /** Each event numbered above `after`, once and in order. It ends with the `result`, which a finished job always sends. */
+  events(id: string, options?: As & { after?: number; signal?: AbortSignal }): AsyncIterable<JobEvent>;
+  /** The job's recorded steps and earlier attempts, oldest first. */
+  history(id: string, options?: As): Promise<{ steps: StepSummary[]; attempts: AttemptSummary[] }>;
+  /** Every tenant's jobs, unless `tenant` or `as` narrows them. */
+  list(query?: ListQuery & { tenant?: string }, options?: As): Promise<ListPage>;
+  workers(): Promise<WorkerInfo[]>;
+
+  answer(
+    id: string,
+    questionId: string,
+    value: unknown,
+    options?: As & { by?: string; applyToRest?: boolean },
+  ): Promise<JobStatus>;
+  /** `created` is `false` when the key had been used. */
+  send(id: string, name: string, value: unknown, options?: { key?: string }): Promise<{ created: boolean }>;
+  /** Cancelling a finished job changes nothing. */
+  cancel(id: string, options?: As): Promise<JobStatus>;
+  retry(id: string, options?: As): Promise<JobStatus>;
+
+  work(options?: WorkOptions): Promise<Worker>;
+  /** A job to run inline, unstored. */
+  createJob(rq?: JobRequest): Job & Extras;
+  /** Stops the workers, ends open streams, and leaves nothing that keeps the process alive. */
+  close(options?: { timeout?: Duration }): Promise<void>;
+}

@@ -1,0 +1,106 @@
+import type { Job } from "../lifecycle/job.js";
+import type { AnyJob, InputOf, Messages, Questions, ResultOf } from "../model/definition.js";
+import type { Duration } from "../model/duration.js";
+import type { LogLevel } from "../model/events.js";
+import type { Schema, SchemaInput, SchemaOutput } from "../model/schema.js";
+
+export type Log = Record<LogLevel, (message: string, data?: unknown) => void>;
+
+export interface NestedProgress {
+  /** Begins this level's next step. */
+  next(label?: string): void;
+  /** Fills this level and closes it. */
+  pop(): void;
+}
+
+export interface ProgressReporter {
+  set(done: number, total: number, label?: string): void;
+  /** Splits the current step into `steps` equal parts. */
+  push(steps?: number): NestedProgress;
+}
+
+/** A source for `each` that is read a page at a time, in the order of its keys. An empty page ends it. */
+export interface Pager<Item, Key> {
+  page(afterKey: Key | undefined): Item[] | Promise<Item[]>;
+  key(item: Item): Key;
+  total?: number;
+}
+
+export interface AskOptions<Answer> {
+  /** Lets one question be asked more than once in a scope. */
+  key?: string | number;
+  /** The only principals who may answer. */
+  to?: string | readonly string[];
+  timeout?: Duration;
+  /** Taken on timeout, or when the job was started with `interactive: false`. */
+  default?: Answer;
+}
+
+export interface AnswerInfo {
+  by?: string;
+  at: Date;
+  timedOut: boolean;
+}
+
+type Defined<T> = T extends undefined | void ? never : T;
+
+export interface JobMembers<Q extends Questions, M extends Messages, X> {
+  readonly id: string;
+  readonly tenant: string;
+  readonly principal: string | undefined;
+  readonly rowId: string | undefined;
+  readonly parentId: string | undefined;
+  /** From 1. It grows after a failure, a crash or a retry, and not after a suspension. */
+  readonly attempt: number;
+  /** Aborted on cancel, timeout, shutdown or a lost claim. */
+  readonly signal: AbortSignal;
+  readonly log: Log;
+  readonly progress: ProgressReporter;
+  readonly lifecycle: Job & X;
+  /** Streams output, such as a model's tokens. */
+  emit(channel: string, chunk: unknown): void;
+  /** Replaces the job's own status fields. */
+  publish(details: Record<string, unknown>): void;
+  /** Says that something has changed outside, so that a cancel is reported as `cancelled-after-effect`. */
+  markEffect(): void;
+  /** Runs `fn` once and records its value. */
+  step<T>(name: string, fn: () => T): Promise<Awaited<T>>;
+  /** A step whose writes commit with its record. `tx` is a `pg` client or a better-sqlite3 database. */
+  transaction<T, Tx = unknown>(name: string, fn: (tx: Tx) => T): Promise<Awaited<T>>;
+  /** A checkpointed loop. The cursor is stored every `batch` items (by default after each). */
+  each<Item, T, Key = string>(
+    name: string,
+    items: readonly Item[] | Pager<Item, Key>,
+    fn: (value: Item, item: JobContext<Q, M, X>) => T,
+    options?: { batch?: number },
+  ): Promise<Defined<Awaited<T>>[]>;
+  /** Suspends until a person answers. */
+  ask<Name extends keyof Q & string>(
+    name: Name,
+    prompt: Q[Name]["prompt"] extends Schema ? SchemaInput<Q[Name]["prompt"]> : unknown,
+    options?: AskOptions<SchemaInput<Q[Name]["answer"]>>,
+  ): Promise<SchemaOutput<Q[Name]["answer"]>>;
+  answerOf(name: keyof Q & string, key?: string | number): AnswerInfo | undefined;
+  sleep(name: string, duration: Duration): Promise<void>;
+  /** Suspends until `app.send` brings a message. Throws a `TimeoutError` on timeout. */
+  receive<Name extends keyof M & string>(
+    name: Name,
+    options?: { key?: string | number; timeout?: Duration },
+  ): Promise<SchemaOutput<M[Name]>>;
+  /** Suspends until a child ends. Throws a `JobFailedError` unless it succeeded. */
+  call<J extends AnyJob>(name: string, definition: J, input: InputOf<J>): Promise<ResultOf<J>>;
+  /** Suspends until every child ends, and gives their results in order. */
+  map<J extends AnyJob>(name: string, definition: J, inputs: readonly InputOf<J>[]): Promise<ResultOf<J>[]>;
+}
+
+/** Augment this interface to type the app's `globals`, `generators` and `pools` in every handler. */
+// biome-ignore lint/suspicious/noEmptyInterface: users fill it by declaration merging
+export interface JobExtras {}
+
+/** What a handler gets as `job`. */
+export type JobContext<Q extends Questions = Questions, M extends Messages = Messages, X = JobExtras> = JobMembers<
+  Q,
+  M,
+  X
+> &
+  X;

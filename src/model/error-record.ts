@@ -1,0 +1,46 @@
+import { repair } from "./text.js";
+
+/** Something thrown, as it is stored. */
+export interface ErrorRecord {
+  name: string;
+  message: string;
+  code?: string;
+  refusalCode?: string;
+  stack?: string;
+  cause?: ErrorRecord;
+}
+
+const MAX_CAUSES = 8;
+const MAX_TEXT_BYTES = 16 * 1024;
+
+/** Never throws, whatever was thrown. */
+export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord {
+  try {
+    const fields: Record<string, unknown> = Object(thrown);
+    const record: ErrorRecord = { name: "Error", message: "" };
+    for (const key of ["name", "message", "code", "refusalCode", "stack"] as const) {
+      const value = fields[key];
+      if (typeof value === "string" || typeof value === "number") record[key] = repair(String(value), MAX_TEXT_BYTES);
+    }
+    if (typeof fields.message !== "string") record.message = repair(describe(thrown), MAX_TEXT_BYTES);
+    const chain = [...seen, thrown];
+    const cause = thrown instanceof AggregateError ? (thrown.cause ?? thrown.errors[0]) : fields.cause;
+    if (cause !== undefined && !chain.includes(cause) && chain.length <= MAX_CAUSES) {
+      record.cause = recordError(cause, chain);
+    }
+    return record;
+  } catch {
+    return { name: "Error", message: "Something was thrown that is not an Error and cannot be shown." };
+  }
+}
+
+function describe(thrown: unknown): string {
+  if (typeof thrown === "string") return thrown;
+  return `${typeof thrown === "object" ? JSON.stringify(thrown) : String(thrown)} was thrown in place of an Error.`;
+}
+
+/** What people other than operators see: the message of a `JobError`, and of nothing else. */
+export function publicError({ name, message, code, refusalCode }: ErrorRecord): ErrorRecord {
+  if (code === "job-error") return { name, message, code, refusalCode };
+  return { name: "Error", message: code === "timeout" ? "The job timed out." : "The job failed." };
+}

@@ -1,0 +1,128 @@
+import type { ErrorRecord } from "./error-record.js";
+import type { FinalState } from "./job.js";
+
+/** The base of every error that jobwire throws. Match on `code`; messages may change. */
+export class JobwireError<Code extends string = string> extends Error {
+  override readonly name: string = "JobwireError";
+  readonly code: Code;
+
+  constructor(code: Code, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** The program is wrong: a bad definition or option, or a call that a handler may not make. */
+export class ConfigError extends JobwireError<"invalid-config"> {
+  override readonly name = "ConfigError";
+
+  constructor(message: string, options?: ErrorOptions) {
+    super("invalid-config", message, options);
+  }
+}
+
+export interface Issue {
+  /** Such as `input.pages[3].title`. */
+  path: string;
+  message: string;
+}
+
+type InputCode = "invalid-input" | "value-too-large" | "unstorable-value";
+
+/** A value was refused, and nothing was stored. */
+export class InvalidInputError extends JobwireError<InputCode> {
+  override readonly name = "InvalidInputError";
+  readonly path: string;
+  readonly issues: Issue[];
+
+  constructor(path: string, message: string, code: InputCode = "invalid-input", more: Issue[] = []) {
+    const issues = [{ path, message }, ...more];
+    super(code, issues.map((issue) => `${issue.path}: ${issue.message}`).join("; "));
+    this.path = path;
+    this.issues = issues;
+  }
+}
+
+export class NotFoundError extends JobwireError<"unknown-job" | "unknown-job-type" | "unknown-method"> {
+  override readonly name = "NotFoundError";
+}
+
+/** The caller may see the job, but may not do this to it. */
+export class ForbiddenError extends JobwireError<"forbidden"> {
+  override readonly name = "ForbiddenError";
+
+  constructor(message: string) {
+    super("forbidden", message);
+  }
+}
+
+export class ConflictError extends JobwireError<
+  "key-conflict" | "row-job-running" | "question-closed" | "not-retryable" | "job-finished" | "job-limit"
+> {
+  override readonly name = "ConflictError";
+}
+
+export class DatabaseError extends JobwireError<
+  | "database-unavailable"
+  | "database-full"
+  | "database-error"
+  | "not-a-database"
+  | "schema-missing"
+  | "schema-too-new"
+  | "app-closed"
+> {
+  override readonly name = "DatabaseError";
+}
+
+/** An attempt, a question or a `receive` ran out of time. */
+export class TimeoutError extends JobwireError<"timeout"> {
+  override readonly name = "TimeoutError";
+
+  constructor(message: string) {
+    super("timeout", message);
+  }
+}
+
+/** The reason of `job.signal`, unless the attempt timed out. */
+export class AbortError extends JobwireError<"cancelled" | "shutdown" | "claim-lost"> {
+  override readonly name = "AbortError";
+}
+
+/** A job ended with no result. `cause` is what ended it. */
+export class JobFailedError extends JobwireError<`job-${Exclude<FinalState, "succeeded">}`> {
+  override readonly name = "JobFailedError";
+  readonly jobId: string;
+  readonly state: Exclude<FinalState, "succeeded">;
+  declare readonly cause: ErrorRecord | undefined;
+
+  constructor(jobId: string, state: Exclude<FinalState, "succeeded">, cause?: ErrorRecord) {
+    const ended = state === "failed" || state === "expired" ? state : `was ${state}`;
+    super(`job-${state}`, `Job ${jobId} ${ended}${cause ? `: ${cause.message}` : "."}`, { cause });
+    this.jobId = jobId;
+    this.state = state;
+  }
+}
+
+export interface JobErrorOptions extends ErrorOptions {
+  /** Gives the outcome `refusal`, which is never retried. */
+  refusalCode?: string;
+  /** `false` makes the failure final, whatever attempts remain. */
+  retry?: boolean;
+  /** Replaces the backoff before the next attempt: milliseconds, or a string such as `"5m"`. */
+  retryAfter?: number | string;
+}
+
+/** For handlers to throw. It is the one error whose message people other than operators see. */
+export class JobError extends JobwireError<"job-error"> {
+  override readonly name = "JobError";
+  readonly refusalCode: string | undefined;
+  readonly retry: boolean;
+  readonly retryAfter: number | string | undefined;
+
+  constructor(message: string, options: JobErrorOptions = {}) {
+    super("job-error", message, options);
+    this.refusalCode = options.refusalCode;
+    this.retry = options.retry ?? options.refusalCode === undefined;
+    this.retryAfter = options.retryAfter;
+  }
+}

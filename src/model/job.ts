@@ -1,0 +1,108 @@
+import type { ErrorRecord } from "./error-record.js";
+import type { Progress } from "./progress.js";
+
+export const OPEN_STATES = ["scheduled", "blocked", "ready", "running", "asking"] as const;
+export const FINAL_STATES = ["succeeded", "failed", "cancelled", "expired", "quarantined"] as const;
+export const STATES = [...OPEN_STATES, ...FINAL_STATES] as const;
+
+export type FinalState = (typeof FINAL_STATES)[number];
+export type JobState = (typeof STATES)[number];
+
+export function isFinal(state: JobState): state is FinalState {
+  return (FINAL_STATES as readonly JobState[]).includes(state);
+}
+
+export const DEFAULT_TENANT = "default";
+export const DEFAULT_QUEUE = "default";
+
+export type BlockedBy = "prerequisites" | "children" | "message" | "group" | "limit";
+export type Outcome = "success" | "failure" | "refusal" | "cancelled" | "cancelled-after-effect";
+
+/** Who makes a request. An operator has its whole tenant, or every tenant with `tenant: "*"`. */
+export interface Caller {
+  principal: string;
+  tenant?: string;
+  operator?: boolean;
+}
+
+export interface Question<Prompt = unknown> {
+  id: string;
+  name: string;
+  prompt: Prompt;
+  /** The job that asks: the one that shows the question, or a descendant of it. */
+  jobId: string;
+  /** The only principals who may answer. */
+  to?: string[];
+  /** JSON Schema of the answer, where the schema library provides one. */
+  schema?: Record<string, unknown>;
+  askedAt: Date;
+  expiresAt?: Date;
+}
+
+/** The part of a job's status that changes while it is open. */
+export interface LiveStatus {
+  state: JobState;
+  progress: Progress;
+  question?: Question;
+  blockedBy?: BlockedBy;
+  cancelRequested: boolean;
+  details?: Record<string, unknown>;
+  /** Counts the stored versions of `details`. */
+  revision: number;
+}
+
+export interface JobStatus<Input = unknown, Result = unknown> extends LiveStatus {
+  id: string;
+  type: string;
+  tenant: string;
+  queue: string;
+  priority: number;
+  input: Input;
+  result?: Result;
+  /** Why the job ended badly, or why its latest attempt did. */
+  error?: ErrorRecord;
+  outcome?: Outcome;
+  /** Attempts begun. Resuming after a suspension or a hand-back continues an attempt. */
+  attempts: number;
+  crashes: number;
+  principal?: string;
+  parentId?: string;
+  table?: string;
+  rowId?: string;
+  key?: string;
+  metadata?: Record<string, unknown>;
+  /** The job is ready, and no live worker takes its type, queue and demand. */
+  noWorker: boolean;
+  /** The number of the latest event that this status reflects. */
+  seq: number;
+  createdAt: Date;
+  /** When a scheduled job is due. */
+  runAt?: Date;
+  startedAt?: Date;
+  finishedAt?: Date;
+}
+
+/** One recorded step or wait, as `app.steps` shows it. */
+export interface StepSummary {
+  name: string;
+  kind: "step" | "each" | "ask" | "sleep" | "receive" | "call" | "map";
+  attempt: number;
+  startedAt: Date;
+  finishedAt: Date;
+  error?: ErrorRecord;
+}
+
+/** One attempt that failed or crashed before the job's latest one. */
+export interface AttemptSummary {
+  attempt: number;
+  startedAt: Date;
+  finishedAt: Date;
+  error?: ErrorRecord;
+}
+
+/** `effect`: the job or a descendant may have changed something outside. */
+export function outcomeOf(state: FinalState, error: ErrorRecord | undefined, effect: boolean): Outcome {
+  if (state === "succeeded") return "success";
+  if (state === "cancelled") return effect ? "cancelled-after-effect" : "cancelled";
+  return error?.refusalCode === undefined ? "failure" : "refusal";
+}

@@ -1,0 +1,45 @@
+import type { Duration } from "./duration.js";
+import type { Allocation } from "./execution.js";
+
+export interface Cron<Input = unknown> {
+  /** Five fields, or six with seconds first. */
+  pattern: string;
+  /** An IANA name. The default is `"UTC"`. */
+  timezone?: string;
+  input?: Input;
+  /** For ticks that passed with no worker up: one catch-up job (the default), none, or one for each. */
+  missed?: "once" | "skip" | "all";
+  /** For a tick while the previous job is unfinished: drop it (the default), start anyway, or start after it. */
+  overlap?: "skip" | "allow" | "queue";
+}
+
+export interface Schedule extends Required<Cron> {
+  name: string;
+  tenant: string;
+  type: string;
+  /** A schedule from a job's `cron` field changes only with the code. */
+  source: "definition" | "runtime";
+  nextAt?: Date;
+  lastJobId?: string;
+}
+
+export interface WorkerInfo {
+  id: string;
+  host: string;
+  pid: number;
+  concurrency: number;
+  types: string[];
+  /** Absent when it takes every queue. */
+  queues?: string[];
+  allocation?: Allocation;
+  startedAt: Date;
+  seenAt: Date;
+}
+
+/** How long a job is kept after its end. */
+export interface Retention {
+  /** The default is `"7d"`. */
+  succeeded?: Duration;
+  /** Every other final state. The default is `"30d"`. */
+  failed?: Duration;
+}

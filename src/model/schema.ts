@@ -1,0 +1,39 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import { InvalidInputError } from "./errors.js";
+
+export type Schema<Input = unknown, Output = Input> = StandardSchemaV1<Input, Output>;
+export type SchemaInput<S> = S extends StandardSchemaV1 ? StandardSchemaV1.InferInput<S> : never;
+export type SchemaOutput<S> = S extends StandardSchemaV1 ? StandardSchemaV1.InferOutput<S> : never;
+
+const MAX_ISSUES = 20;
+
+/** Gives the schema's output, and is synchronous whenever the schema is. */
+export function validate(schema: Schema | undefined, value: unknown, path: string): unknown {
+  if (!schema) return value;
+  const result = schema["~standard"].validate(value);
+  return result instanceof Promise ? result.then((late) => unwrap(late, path)) : unwrap(result, path);
+}
+
+function unwrap(result: StandardSchemaV1.Result<unknown>, root: string): unknown {
+  if (!result.issues) return result.value;
+  const [first = { path: root, message: "is invalid" }, ...more] = result.issues.slice(0, MAX_ISSUES).map((issue) => ({
+    path: root + (issue.path ?? []).map((part) => pathSegment(typeof part === "object" ? part.key : part)).join(""),
+    message: issue.message,
+  }));
+  throw new InvalidInputError(first.path, first.message, "invalid-input", more);
+}
+
+function pathSegment(key: PropertyKey): string {
+  return typeof key === "number" ? `[${key}]` : `.${String(key)}`;
+}
+
+/** The JSON Schema of what `schema` accepts, for forms. Absent where the library has none or cannot express it. */
+export function jsonSchemaOf(schema: Schema | undefined): Record<string, unknown> | undefined {
+  try {
+    const standard: Partial<StandardJSONSchemaV1.Props> | undefined = schema?.["~standard"];
+    const described = standard?.jsonSchema?.input({ target: "draft-2020-12" });
+    return described && JSON.parse(JSON.stringify(described));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,35 @@
+import type { Duration } from "./duration.js";
+import type { ExecutionDemand } from "./execution.js";
+
+export interface StartOptions {
+  /** Starts at most one job per tenant and type while that job is retained. */
+  key?: string;
+  tenant?: string;
+  principal?: string;
+  /** The row that a row job acts on. */
+  rowId?: string;
+  delay?: Duration;
+  runAt?: Date | number | string;
+  /** The job expires unless it has started by then. */
+  expiresAt?: Date | number | string;
+  priority?: number;
+  queue?: string;
+  /** Ids of jobs that must succeed first. */
+  after?: readonly string[];
+  /** `"run"` lets the job run once its prerequisites end, however they ended. The default is `"fail"`. */
+  ifPrerequisiteFails?: "fail" | "run";
+  metadata?: Record<string, unknown>;
+  repository?: string;
+  goal?: string;
+  execution?: ExecutionDemand;
+  /** With `false`, every question takes its default. */
+  interactive?: boolean;
+  /** A `pg` client, a better-sqlite3 database, or a transaction wrapped by `fromDrizzle`, `fromKysely` or `fromPrisma`. */
+  tx?: object;
+}
+
+export interface Started {
+  id: string;
+  /** `false` when a key or `coalesce` led to a job that was already there. */
+  created: boolean;
+}
