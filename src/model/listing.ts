@@ -1,0 +1,129 @@
+import type { ErrorRecord } from "./error-record.js";
+import type { ExecutionDemand, ExecutionFilter, ExecutionView } from "./execution.js";
+import type { BlockedBy, JobState, Outcome, Question } from "./job.js";
+import type { Progress } from "./progress.js";
+
+export const STATUS_OF = {
+  scheduled: "AWAITING_FUTURE",
+  blocked: "PENDING_JOBS",
+  ready: "READY",
+  running: "ACTIVE",
+  asking: "READY",
+  succeeded: "COMPLETED",
+  failed: "COMPLETED",
+  cancelled: "CANCELLED",
+  expired: "EXPIRED",
+  quarantined: "CRASH_CONCERN",
+} as const satisfies Record<JobState, string>;
+
+export type ListStatus = (typeof STATUS_OF)[JobState];
+export type CompletionStatus = "success" | "failed_app" | "failed_system" | "failed_timeout" | "cancelled";
+
+export const STATUSES: readonly ListStatus[] = [...new Set(Object.values(STATUS_OF))];
+
+export function storeOf(status: ListStatus): "ACTIVE" | "ARCHIVED" {
+  return status === "COMPLETED" || status === "CANCELLED" ? "ARCHIVED" : "ACTIVE";
+}
+
+/** A job's type and, while it asks, the name of its question. */
+export interface Route {
+  jobType: string;
+  taskType?: string;
+}
+
+/** Filters combine by AND, and the entries of one filter by OR. An empty list is no filter. */
+export interface ListQuery {
+  /** With neither this nor `states`, every status but `COMPLETED` and `CANCELLED`. */
+  statuses?: readonly ListStatus[];
+  states?: readonly JobState[];
+  jobTypes?: readonly string[];
+  jobIds?: readonly string[];
+  /** Jobs of `jobType` that are asking the question `taskType`. */
+  jobTasks?: readonly Required<Route>[];
+  goalIds?: readonly string[];
+  queues?: readonly string[];
+  repository?: string;
+  /** Inclusive. A string is an ISO 8601 date, or a time with its offset. */
+  createdAfter?: Date | string | number;
+  /** Exclusive. */
+  createdBefore?: Date | string | number;
+  /** Each of these top-level keys must hold this value. */
+  metadata?: Record<string, string | number | boolean | null>;
+  parentJobId?: string;
+  principal?: string;
+  /** Jobs with an open question whose `to` names this principal. */
+  askedOf?: string;
+  key?: string;
+  /** Without `id`, every row of the table. */
+  row?: { table: string; id?: string };
+  /** 100 when left out or 0, and at most 200. */
+  pageSize?: number;
+  pageToken?: string;
+  /** @deprecated Always refused. List without it, and call `matchesExecution` on each job's `execution`. */
+  executionFilter?: ExecutionFilter;
+}
+
+/** A job as a list shows it: never with its input or result. */
+export interface ListedJob {
+  jobId: string;
+  tenantId: string;
+  jobType: string;
+  status: ListStatus;
+  state: JobState;
+  store: "ACTIVE" | "ARCHIVED";
+  /** The job's own id, unless it was started with a `goal`. */
+  goalId: string;
+  parentJobId?: string;
+  /** `sha256:` and the hash of the JSON Schema of the type's input. */
+  schemaHash?: string;
+  repositorySource?: string;
+  /** Absent once the job is finished. */
+  nextRoute?: Route;
+  /** Absent until the job is finished. */
+  completionStatus?: CompletionStatus;
+  completionDetail?: string;
+  /** Set while the job asks. */
+  taskWait?: { questionId: string; taskType: string; resumeJobType: string };
+  /** The ids of its prerequisites. */
+  waitFor: string[];
+  /** Set while the job is blocked or asking. */
+  blockingWaitSummary?: { waitId: string; deadline?: Date };
+  cancelRequested: boolean;
+  /** What the job last gave to `publish`. */
+  clientPayload?: Record<string, unknown>;
+  clientPayloadRevision: number;
+  metadata?: Record<string, unknown>;
+  /** This and the next two are the metadata keys of the same names, where they hold a non-empty string. */
+  title?: string;
+  prompt?: string;
+  repo?: string;
+  submittedDemand?: ExecutionDemand;
+  execution: ExecutionView;
+  createdAt: Date;
+  /** When the job fell due, or will. */
+  availableAt: Date;
+  expiresAt?: Date;
+  startedAt?: Date;
+  finishedAt?: Date;
+  /** `finishedAt`, when `store` is `ARCHIVED`. */
+  archivedAt?: Date;
+
+  queue: string;
+  priority: number;
+  attempts: number;
+  progress: Progress;
+  question?: Question;
+  blockedBy?: BlockedBy;
+  error?: ErrorRecord;
+  outcome?: Outcome;
+  principal?: string;
+  key?: string;
+  row?: { table: string; id: string };
+}
+
+export interface ListPage {
+  /** Newest first. A page may be short or empty and still have a token. */
+  jobs: ListedJob[];
+  /** Absent on the last page. */
+  nextPageToken?: string;
+}
