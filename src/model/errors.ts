@@ -57,7 +57,14 @@ export class ForbiddenError extends JobwireError<"forbidden"> {
 }
 
 export class ConflictError extends JobwireError<
-  "key-conflict" | "row-job-running" | "question-closed" | "not-retryable" | "job-finished" | "job-limit"
+  | "key-conflict"
+  | "key-mismatch"
+  | "key-spent"
+  | "row-job-running"
+  | "question-closed"
+  | "not-retryable"
+  | "job-finished"
+  | "job-limit"
 > {
   override readonly name = "ConflictError";
 }

@@ -1,0 +1,49 @@
+type Child = Node | string | undefined;
+
+/** Strings become text nodes, and nothing here parses markup, so a user's text stays text. */
+export function h<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  attributes: Record<string, unknown> = {},
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined && value !== false) element.setAttribute(name, value === true ? "" : String(value));
+  }
+  element.append(...children.filter((child) => child !== undefined));
+  return element;
+}
+
+/** Hides an element that has nothing to say. Unchanged text is left alone, or a screen reader would repeat it. */
+export function setText(element: HTMLElement, text = ""): void {
+  if (element.textContent !== text) element.textContent = text;
+  show(element, text !== "");
+}
+
+export function show(element: HTMLElement, shown: boolean): void {
+  element.toggleAttribute("hidden", !shown);
+}
+
+const holds = new WeakMap<Element, number>();
+
+/** Disables a control until every hold on it is released. One that its page has disabled is left as it is. */
+export function disable(control: Element): () => void {
+  const add = (change: number) => {
+    const count = (holds.get(control) ?? 0) + change;
+    holds.set(control, count);
+    control.toggleAttribute("disabled", count > 0);
+  };
+  if (!holds.get(control) && control.hasAttribute("disabled")) return () => {};
+  add(1);
+  return () => add(-1);
+}
+
+/** `dueDate` and `due_date` give "Due date". */
+export function humanize(name: string): string {
+  const words = name.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[_.-]+/g, " ");
+  return words.charAt(0).toUpperCase() + words.slice(1).toLowerCase();
+}
+
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+}

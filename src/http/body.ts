@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { InvalidInputError } from "../model/errors.js";
+import { validate } from "../model/schema.js";
+import type { RouteContext } from "./context.js";
+
+/** The largest value, and room for its envelope. */
+export const VALUE_BODY_BYTES = 4 * 1024 * 1024 + 64 * 1024;
+const SMALL_BODY_BYTES = 256 * 1024;
+
+/** Any JSON object, passed on untouched. */
+export const anyObject = z.custom<Record<string, unknown>>(
+  (value) => typeof value === "object" && value !== null && !Array.isArray(value),
+  "expected a JSON object",
+);
+
+/** The request's JSON, checked against `schema`. An empty body is `{}`. */
+export async function readBody<T>(c: RouteContext, schema: z.ZodType<T>, limit = SMALL_BODY_BYTES): Promise<T> {
+  return checkBody(schema, parse(await readBytes(c.req.raw, limit)));
+}
+
+export function checkBody<T>(schema: z.ZodType<T>, body: unknown): T {
+  return validate(schema, body, "body") as T;
+}
+
+async function readBytes(request: Request, limit: number): Promise<Buffer> {
+  const tooLarge = () => new InvalidInputError("body", `is larger than ${limit} bytes`, "value-too-large");
+  if (Number(request.headers.get("content-length")) > limit) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  try {
+    // Cancelling the body would close the socket before the refusal is sent.
+    for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size > limit) break;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw new InvalidInputError("body", "was cut off before its end");
+  }
+  if (size > limit) throw tooLarge();
+  return Buffer.concat(chunks);
+}
+
+function parse(bytes: Buffer): unknown {
+  if (bytes.length === 0) return {};
+  try {
+    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  } catch (error) {
+    throw new InvalidInputError("body", `is not JSON in UTF-8 (${(error as Error).message})`);
+  }
+}

@@ -1,0 +1,46 @@
+import type { MiddlewareHandler } from "hono";
+import { ConfigError } from "../model/errors.js";
+import { type Caller, DEFAULT_TENANT } from "../model/job.js";
+import { checkName } from "../model/text.js";
+import type { Env, RouteContext, Site } from "./context.js";
+import { RequestError } from "./errors.js";
+
+/** Fills in the defaults. What cannot be a caller is the program's fault, so it is never let through. */
+export function fullCaller({ principal, tenant, operator }: Caller): Required<Caller> {
+  try {
+    const caller = {
+      principal: checkName(principal, "principal"),
+      tenant: checkName(tenant ?? DEFAULT_TENANT, "tenant"),
+      operator: operator === true,
+    };
+    if (caller.tenant === "*" && !caller.operator) throw new Error('tenant: "*" is for operators only');
+    return caller;
+  } catch (cause) {
+    const problem = (cause as Error).message;
+    throw new ConfigError(`A caller is { principal, tenant?, operator? }, but this one is wrong (${problem}).`, {
+      cause,
+    });
+  }
+}
+
+export async function identify(site: Site, c: RouteContext): Promise<Required<Caller> | undefined> {
+  const caller = await site.authenticate(c.req.raw, { req: c.env.node?.req });
+  return caller ? fullCaller(caller) : undefined;
+}
+
+/** Sets `c.var.caller`, or answers 401. */
+export function signedIn(site: Site): MiddlewareHandler<Env> {
+  return async (c, next) => {
+    const caller = await identify(site, c);
+    if (!caller) throw new RequestError("unauthenticated", "Sign in first.");
+    c.set("caller", caller);
+    await next();
+  };
+}
+
+/** The caller within the one tenant that a start acts on. An operator of every tenant picks it with `?tenant=`. */
+export function actingCaller(c: RouteContext): Required<Caller> {
+  const { caller } = c.var;
+  if (caller.tenant !== "*") return caller;
+  return { ...caller, tenant: checkName(c.req.query("tenant") ?? DEFAULT_TENANT, "tenant") };
+}

@@ -1,0 +1,30 @@
+import type { IncomingMessage } from "node:http";
+import type { Context } from "hono";
+import type { App } from "../app/types.js";
+import type { Caller } from "../model/job.js";
+import type { HandlerOptions } from "./options.js";
+
+/** What every route module is given. */
+export interface Site extends Required<Omit<HandlerOptions, "reauthorizeEvery">> {
+  app: App;
+  reauthorizeMs: number;
+}
+
+/** What `toNodeListener` knows of a request, and a web `Request` cannot say. */
+export interface NodeOrigin {
+  req: IncomingMessage;
+  /** The part of the path that a router such as Express has taken off. */
+  mount: string;
+  hangUp(): void;
+}
+
+export const nodeOrigins = new WeakMap<Request, NodeOrigin>();
+
+export interface Env {
+  /** `base` is the handler's path as the browser sees it, with no slash at its end; `path` is what follows. */
+  Bindings: { base: string; path: string; node: NodeOrigin | undefined };
+  /** Set by `signedIn`. */
+  Variables: { caller: Required<Caller> };
+}
+
+export type RouteContext = Context<Env>;

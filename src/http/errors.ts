@@ -1,0 +1,65 @@
+import { InvalidInputError, JobwireError, NotFoundError } from "../model/errors.js";
+import type { ActionResult, WireError } from "../model/wire.js";
+
+/** A request that HTTP itself refuses, before any job is looked at. */
+export class RequestError extends JobwireError<"unauthenticated" | "bad-csrf-token" | "not-json" | "unknown-route"> {
+  override readonly name = "RequestError";
+}
+
+/** A hidden job is answered exactly as a missing one, so the text cannot depend on which it was. */
+export function unknownJob(): NotFoundError {
+  return new NotFoundError("unknown-job", "There is no such job, or it is not yours to see.");
+}
+
+const STATUSES: Record<string, number> = {
+  "invalid-input": 400,
+  "unstorable-value": 400,
+  "execution-details-required": 400,
+  unauthenticated: 401,
+  "bad-csrf-token": 403,
+  forbidden: 403,
+  "unknown-job": 404,
+  "unknown-job-type": 404,
+  "unknown-route": 404,
+  "key-conflict": 409,
+  "key-mismatch": 409,
+  "key-spent": 409,
+  "row-job-running": 409,
+  "question-closed": 409,
+  "not-retryable": 409,
+  "job-finished": 409,
+  "value-too-large": 413,
+  "not-json": 415,
+  "job-limit": 429,
+  "database-unavailable": 503,
+  "database-full": 503,
+  "app-closed": 503,
+};
+
+/** These errors are also an ActionResult, which a row can paint. */
+const REFUSAL_CODES: Record<string, string> = {
+  "key-mismatch": "write-guard:idempotency-binding-mismatch",
+  "key-spent": "write-guard:idempotency-key-spent",
+  "row-job-running": "row-job-running",
+  "unknown-job": "app:unknown-job",
+  "job-limit": "app:job-limit",
+};
+
+/** With `invalidIsRefusal`, a bad value is an ActionResult too. The text of a 5xx never says what went wrong inside. */
+export function errorResponse(thrown: unknown, { invalidIsRefusal = false } = {}): Response {
+  const known = thrown instanceof JobwireError ? STATUSES[thrown.code] : undefined;
+  if (known === undefined) return answer(500, { error: { code: "internal-error", message: "The server failed." } });
+  const { code, message } = thrown as JobwireError;
+  if (known >= 500) return answer(known, { error: { code, message: "The job store is unavailable. Try again soon." } });
+
+  const issues = thrown instanceof InvalidInputError ? thrown.issues : undefined;
+  const refusalCode = REFUSAL_CODES[code] ?? (issues && invalidIsRefusal ? code : undefined);
+  const refusal: ActionResult | undefined = refusalCode
+    ? { contractVersion: "1", outcome: "refusal", refusalCode, message }
+    : undefined;
+  return answer(known, { ...refusal, error: { code, message, issues } });
+}
+
+function answer(status: number, body: WireError): Response {
+  return Response.json(body, { status });
+}

@@ -1,0 +1,31 @@
+import { Hono } from "hono";
+import { engineOf } from "../app/internals.js";
+import { InvalidInputError } from "../model/errors.js";
+import type { Env, RouteContext, Site } from "./context.js";
+import { unknownJob } from "./errors.js";
+import { eventStream } from "./event-stream.js";
+import { wireEvent } from "./present.js";
+
+/** The header comes first: a browser that reconnects repeats the URL that it began with. */
+function resumePoint(c: RouteContext): number {
+  const given = c.req.header("last-event-id") ?? c.req.query("lastEventId") ?? "0";
+  if (!/^\d+$/.test(given)) throw new InvalidInputError("lastEventId", "expected the digits of an event's id");
+  return Math.min(Number(given), Number.MAX_SAFE_INTEGER);
+}
+
+export function jobStreamRoute(site: Site): Hono<Env> {
+  return new Hono<Env>().get("/v1/jobs/:id/stream", async (c) => {
+    const id = c.req.param("id");
+    const after = resumePoint(c);
+    const stillAllowed = () => engineOf(site.app).mayWatch(c.var.caller, id);
+    if (!(await stillAllowed())) throw unknownJob();
+    return eventStream(site, c, {
+      stillAllowed,
+      async produce({ send, signal }) {
+        for await (const event of site.app.events(id, { as: c.var.caller, after, signal })) {
+          await send(event.kind, wireEvent(event), event.seq);
+        }
+      },
+    });
+  });
+}
