@@ -1,0 +1,19 @@
+import type { Open } from "./system.js";
+
+/** Imported on use, so that a measured process holds no other peer's code. */
+const systems = {
+  jobwire: async () => (await import("./jobwire.js")).open,
+  graphile: async () => (await import("./graphile.js")).tuned,
+  "graphile-defaults": async () => (await import("./graphile.js")).defaults,
+  "pg-boss": async () => (await import("./pg-boss.js")).open,
+  "bullmq-redis": async () => (await import("./bullmq.js")).onRedis,
+  "bullmq-postgres": async () => (await import("./bullmq.js")).onPostgres,
+  dbos: async () => (await import("./dbos.js")).open,
+  plainjob: async () => (await import("./plainjob.js")).open,
+};
+
+export type SystemName = keyof typeof systems;
+
+export async function openSystem(name: SystemName, ...args: Parameters<Open>) {
+  return (await systems[name]())(...args);
+}
