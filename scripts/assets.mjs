@@ -10,7 +10,21 @@ import { build } from "esbuild";
  *
  * @type {({ entry: string, module: `${string}.generated.ts` } & import("esbuild").BuildOptions)[]}
  */
-const assets = [];
+const assets = [
+  {
+    entry: "src/dashboard/main.tsx",
+    module: "src/http/dashboard.generated.ts",
+    banner: { js: await licences("preact", "uplot") },
+  },
+];
+
+/** A bundle must carry the notices of the packages in it. */
+async function licences(...packages) {
+  const read = (name) => readFile(new URL(`../node_modules/${name}/LICENSE`, import.meta.url), "utf8");
+  const notices = await Promise.all(packages.map(async (name) => `/*! ${name}\n${await read(name)}*/`));
+  // A browser drops carriage returns before it checks an inline script's hash.
+  return notices.join("\n").replaceAll("\r", "");
+}
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 

@@ -10,6 +10,8 @@ import { csrfToken, guardWrites } from "./csrf.js";
 import { errorResponse, RequestError } from "./errors.js";
 import { jobRoutes } from "./job-routes.js";
 import { jobStreamRoute } from "./job-stream.js";
+import { operationsRoutes } from "./operations.js";
+import { operationsApi } from "./operations-api.js";
 import type { HandlerOptions } from "./options.js";
 import { queryRoute } from "./query-route.js";
 import { rowRoutes } from "./row-routes.js";
@@ -40,7 +42,7 @@ export function createHandler<Jobs extends AnyJob, Extras>(app: App<Jobs, Extras
   return Object.assign(handler, { csrfToken: async (caller: Caller) => csrfToken(app, fullCaller(caller)) });
 }
 
-function routesOf(site: Site): Hono<Env> {
+export function routesOf(site: Site): Hono<Env> {
   // The path stays encoded, so that each parameter is decoded exactly once.
   const routes = new Hono<Env>({ getPath: (_, options) => options?.env?.path ?? "/" });
   routes.notFound(() => errorResponse(unknownRoute()));
@@ -51,6 +53,7 @@ function routesOf(site: Site): Hono<Env> {
     if (!c.res.headers.has("cache-control")) c.res.headers.set("cache-control", "no-store");
   });
   routes.route("/", scriptRoute());
+  routes.route("/", operationsRoutes(site));
 
   // The order is the policy: every route under /v1 below this line has a caller.
   routes.use("/v1/*", signedIn(site));
@@ -66,10 +69,11 @@ function routesOf(site: Site): Hono<Env> {
   routes.route("/", rowRoutes(site));
   routes.route("/", jobRoutes(site));
   routes.route("/", jobStreamRoute(site));
+  routes.route("/", operationsApi(site));
   return routes;
 }
 
-function siteOf(app: App, options: HandlerOptions): Site {
+export function siteOf(app: App, options: HandlerOptions): Site {
   if (typeof options?.authenticate !== "function") {
     throw new ConfigError("createHandler needs authenticate(request), which returns { principal } or null.");
   }

@@ -5,7 +5,7 @@ import type { Env, Site } from "./context.js";
 import { unknownJob } from "./errors.js";
 import { plainJson } from "./present.js";
 
-const answerBody = z.object({
+export const answerBody = z.object({
   questionId: z.string(),
   value: z.unknown().optional(),
   applyToRest: z.boolean().optional(),

@@ -11,13 +11,13 @@ import { errorResponse } from "./errors.js";
 import { refOf } from "./present.js";
 
 const filled = z.string().regex(/\S/, "must not be blank");
-const actionEnvelope = z.object({
+export const actionEnvelope = z.object({
   action: filled,
   targetId: filled,
   idempotencyKey: filled,
   fields: anyObject.default(() => ({})),
 });
-const flatEnvelope = z.object({ action: filled.optional(), idempotencyKey: filled });
+export const flatEnvelope = z.object({ action: filled.optional(), idempotencyKey: filled });
 
 /** Reads either envelope. The flat one may leave out the action, and never names a row. */
 function parseSubmit(

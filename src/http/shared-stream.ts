@@ -8,7 +8,7 @@ import type { Env, Site } from "./context.js";
 import { eventStream } from "./event-stream.js";
 import { wireEvent } from "./present.js";
 
-const streamBody = z.strictObject({
+export const streamBody = z.strictObject({
   jobs: z
     .array(z.object({ id: z.string(), after: z.int().nonnegative().default(0) }))
     .max(MAX_STREAM_JOBS)

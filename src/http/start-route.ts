@@ -9,7 +9,7 @@ import { actingCaller } from "./caller.js";
 import type { Env, Site } from "./context.js";
 import { refOf } from "./present.js";
 
-const startBody = z.strictObject({ input: z.unknown().optional(), idempotencyKey: z.string().optional() });
+export const startBody = z.strictObject({ input: z.unknown().optional(), idempotencyKey: z.string().optional() });
 
 export function startRoute({ app, maxJobsPerCaller }: Site): Hono<Env> {
   const engine = engineOf(app);

@@ -1,0 +1,69 @@
+import type { Stats, Tally } from "../model/stats.js";
+import type { Plain } from "../model/wire.js";
+
+export type WireStats = Plain<Stats>;
+export type Dimension = "type" | "queue";
+
+/** Means and rates are `null` where no job gives them a value. */
+export interface Figures {
+  ended: number;
+  succeeded: number;
+  failed: number;
+  cancelled: number;
+  failureRate: number | null;
+  waitMs: number | null;
+  runMs: number | null;
+}
+
+export function sum<T>(items: readonly T[], value: (item: T) => number): number {
+  return items.reduce((total, item) => total + value(item), 0);
+}
+
+export function total(rows: readonly { state: string; count: number }[], state?: string): number {
+  return sum(rows, (row) => (state === undefined || row.state === state ? row.count : 0));
+}
+
+/** Expired and quarantined jobs count as failed. Jobs that may never have started are kept out of the means. */
+export function figuresOf(tallies: readonly Tally[]): Figures {
+  const ended = total(tallies);
+  const succeeded = total(tallies, "succeeded");
+  const cancelled = total(tallies, "cancelled");
+  const failed = ended - succeeded - cancelled;
+  const ran = tallies.filter(({ state }) => state === "succeeded" || state === "failed");
+  const mean = (field: "waitMs" | "runMs") => (ran.length ? sum(ran, (row) => row[field]) / total(ran) : null);
+  const failureRate = ended ? failed / ended : null;
+  return { ended, succeeded, failed, cancelled, failureRate, waitMs: mean("waitMs"), runMs: mean("runMs") };
+}
+
+export function narrow(stats: WireStats, { type, queue }: { type?: string; queue?: string }): WireStats {
+  const keep = (row: Record<Dimension, string>) => (!type || row.type === type) && (!queue || row.queue === queue);
+  return {
+    ...stats,
+    open: stats.open.filter(keep),
+    ended: stats.ended.filter(keep),
+    totals: stats.totals.filter(keep),
+  };
+}
+
+/** Every bucket up to now, the empty ones too. */
+export function seriesOf({ at, since, bucketMs, ended }: WireStats): (Figures & { at: number })[] {
+  const start = Date.parse(since);
+  const index = (time: string) => Math.floor((Date.parse(time) - start) / bucketMs);
+  const buckets = Array.from({ length: index(at) + 1 }, (): Tally[] => []);
+  for (const tally of ended) buckets[index(tally.at)]?.push(tally);
+  return buckets.map((tallies, n) => ({ at: start + n * bucketMs, ...figuresOf(tallies) }));
+}
+
+export function distinct(names: readonly string[]): string[] {
+  return [...new Set(names)].sort();
+}
+
+/** Every type or queue that has ever had a job. */
+export function namesOf({ open, totals }: WireStats, dimension: Dimension): string[] {
+  return distinct([...open, ...totals].map((row) => row[dimension]));
+}
+
+/** The ready jobs that no live worker takes. */
+export function stranded({ open }: WireStats): WireStats["open"] {
+  return open.filter(({ state, noWorker }) => state === "ready" && noWorker);
+}

@@ -1,0 +1,99 @@
+import { useEffect, useState } from "preact/hooks";
+import { isFinal } from "../../model/job.js";
+import type { WireStatus } from "../../model/wire.js";
+import { api } from "../api.js";
+import { CANCEL_WARNING, isRetryable } from "../parts/bulk-actions.js";
+import { Confirm } from "../parts/confirm.js";
+import { Answer } from "../parts/forms.js";
+import { Icon } from "../parts/icon.js";
+import { ErrorCard, JobFacts, ProgressCard, Waiting } from "../parts/job-cards.js";
+import { Card, Page } from "../parts/layout.js";
+import { Loaded } from "../parts/loaded.js";
+import { Log } from "../parts/log.js";
+import { State } from "../parts/marks.js";
+import { Relatives } from "../parts/relatives.js";
+import { Timeline } from "../parts/timeline.js";
+import { report } from "../parts/toasts.js";
+import { Copy, ValueCard } from "../parts/value.js";
+import { useData } from "../use-data.js";
+import { useEvents } from "../use-events.js";
+
+const EVENTS_AT_A_TIME = 1000;
+/** The status holds the input, which may be megabytes. The stream brings the changes, so this only backs it up. */
+const STATUS_POLL_MS = 10_000;
+
+export function JobPage({ id }: { id: string }) {
+  const data = useData(id, (signal) => api.job(id, signal), STATUS_POLL_MS);
+  const content = <Loaded data={data}>{(job) => <Job stored={job} reload={data.reload} />}</Loaded>;
+  return data.value ? content : <Page title="Job">{content}</Page>;
+}
+
+function Job({ stored, reload }: { stored: WireStatus; reload(): void }) {
+  const [limit, setLimit] = useState(EVENTS_AT_A_TIME);
+  const { lines, skipped, status, endedAt, interrupted } = useEvents(stored.id, stored.seq, limit);
+  const newer = status && status.seq > stored.seq ? status : undefined;
+  const job = newer ? { ...stored, question: undefined, blockedBy: undefined, ...newer } : stored;
+  const behind = (newer && newer.state !== stored.state) || (endedAt ?? 0) > stored.seq;
+  useEffect(() => {
+    if (behind) reload();
+  }, [behind, newer?.state, endedAt]);
+
+  const about = (
+    <>
+      <State state={job.state} /> <code>{job.id}</code> <Copy what="id" text={job.id} />
+    </>
+  );
+  return (
+    <Page title={job.type} about={about} actions={<Actions job={job} onChange={reload} />}>
+      <div class="columns">
+        <div class="stack">
+          <Waiting job={job} />
+          {job.question && (
+            <Card title="Question">
+              <Answer jobId={job.id} question={job.question} onAnswered={reload} />
+            </Card>
+          )}
+          <ErrorCard job={job} />
+          <ProgressCard job={job} />
+          <Relatives job={job} />
+          <Timeline job={job} />
+          <Log
+            lines={lines}
+            link={interrupted ? "Reconnecting…" : isFinal(job.state) ? undefined : "Live"}
+            onEarlier={skipped > 0 ? () => setLimit(limit * 2) : undefined}
+          />
+        </div>
+        <div class="stack">
+          <JobFacts job={job} />
+          <ValueCard title="Input" value={job.input} />
+          <ValueCard title="Result" value={job.result} />
+          <ValueCard title="Details" value={job.details} />
+          <ValueCard title="Metadata" value={job.metadata} />
+        </div>
+      </div>
+    </Page>
+  );
+}
+
+function Actions({ job: { id, state, cancelRequested }, onChange }: { job: WireStatus; onChange(): void }) {
+  const change = (action: "cancel" | "retry", done: string) => report(api.change(id, action), done).then(onChange);
+  if (isRetryable(state)) {
+    return (
+      <button type="button" class="primary" onClick={() => change("retry", "Retrying. Recorded steps are kept.")}>
+        <Icon name="retry" /> Retry
+      </button>
+    );
+  }
+  if (isFinal(state)) return null;
+  return (
+    <Confirm
+      question="Cancel this job?"
+      consequence={CANCEL_WARNING}
+      yes="Cancel the job"
+      disabled={cancelRequested}
+      onConfirm={() => change("cancel", "Cancel sent.")}
+    >
+      <Icon name="cancelled" /> {cancelRequested ? "Cancelling…" : "Cancel"}
+    </Confirm>
+  );
+}

@@ -1,0 +1,44 @@
+import { schemaForm } from "../../browser/form.js";
+import { DEFAULT_TENANT } from "../../model/job.js";
+import type { JobType } from "../../model/stats.js";
+import { ApiError, api, shownTenant } from "../api.js";
+import { Form } from "../parts/forms.js";
+import { Card, Page } from "../parts/layout.js";
+import { Loaded } from "../parts/loaded.js";
+import { jobHref } from "../route.js";
+import { useData } from "../use-data.js";
+
+export function Start({ id: name }: { id: string }) {
+  const tenant = shownTenant() === "*" ? DEFAULT_TENANT : shownTenant();
+  const load = async (signal: AbortSignal) => {
+    const type = (await api.types(signal)).find((type) => type.name === name);
+    if (type) return type;
+    throw new ApiError(404, "This server has no job type of that name.");
+  };
+  const data = useData(name, load, Number.POSITIVE_INFINITY);
+  return (
+    <Page title={`Start ${name}`} about={`In the tenant ${tenant}.`}>
+      <Loaded data={data}>
+        {(type) => (
+          <div class="narrow">
+            <Card title="Input">
+              <Form build={() => startForm(type, tenant)} />
+            </Card>
+          </div>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function startForm({ name, schema }: JobType, tenant: string): HTMLFormElement {
+  // One key for the form's life: sending it again after a lost answer starts no second job.
+  const idempotencyKey = `dashboard-${crypto.getRandomValues(new BigUint64Array(1))}`;
+  return schemaForm(schema, {
+    label: "Input",
+    submitLabel: "Start the job",
+    async onSubmit(input) {
+      location.hash = jobHref((await api.start(name, tenant, { input, idempotencyKey })).jobId);
+    },
+  });
+}

@@ -1,0 +1,84 @@
+import {
+  type Dimension,
+  type Figures,
+  figuresOf,
+  narrow,
+  seriesOf,
+  stranded,
+  total,
+  type WireStats,
+} from "../figures.js";
+import { capital, count, duration, NONE, percent } from "../format.js";
+import { href } from "../route.js";
+import { Sparkline, Tag } from "./marks.js";
+import { type Column, Table } from "./table.js";
+
+export interface Slice extends Figures {
+  name: string;
+  stats: WireStats;
+}
+
+interface Props {
+  stats: WireStats;
+  by: Dimension;
+  names: string[];
+  /** The other filter in force, which the links keep. */
+  filters?: Partial<Record<Dimension, string>>;
+  paused?: string[];
+  /** Says that no worker would take a job, where none is ready to show it. */
+  unserved?(name: string): boolean;
+  action?: Column<Slice> | false;
+}
+
+/** One row of figures for each type or queue. Every count leads to the jobs behind it. */
+export function Breakdown({ stats, by, names, filters, paused, unserved, action }: Props) {
+  const slices = names.map((name): Slice => {
+    const own = narrow(stats, { [by]: name });
+    return { name, stats: own, ...figuresOf(own.ended) };
+  });
+  const jobs = (name: string, state: string, value: number, tone?: string) =>
+    value === 0 ? (
+      <span class="muted">{NONE}</span>
+    ) : (
+      <a class={tone} href={href("jobs", { ...filters, [by]: name, state })}>
+        {count(value)}
+      </a>
+    );
+  const open = (state: string, kind: string): Column<Slice> => ({
+    title: capital(state),
+    kind,
+    cell: ({ name, stats }) => jobs(name, state, total(stats.open, state)),
+  });
+  const nameCell = ({ name, stats }: Slice) => (
+    <span class="tagged">
+      <a href={href("overview", { ...filters, [by]: name })}>
+        <strong>{name}</strong>
+      </a>
+      {by === "queue" && paused?.includes(name) && <Tag tone="asking">Paused</Tag>}
+      {(unserved?.(name) || stranded(stats).length > 0) && <Tag tone="failed">No worker</Tag>}
+    </span>
+  );
+  return (
+    <Table
+      label={`Figures by ${by}`}
+      rows={slices}
+      keyOf={({ name }) => name}
+      columns={[
+        { title: capital(by), kind: "name", cell: nameCell },
+        { title: "Throughput", kind: "wide extra", cell: ({ stats }) => <Sparkline buckets={seriesOf(stats)} /> },
+        open("ready", "number"),
+        open("running", "number extra"),
+        { title: "Succeeded", kind: "number extra", cell: (row) => jobs(row.name, "succeeded", row.succeeded) },
+        {
+          title: "Failed",
+          kind: "number",
+          cell: (row) => jobs(row.name, "failed,expired,quarantined", row.failed, "bad"),
+        },
+        { title: "Failure rate", kind: "number extra muted", cell: (row) => percent(row.failureRate) },
+        { title: "Mean wait", kind: "number extra muted", cell: (row) => duration(row.waitMs) },
+        { title: "Mean run", kind: "number extra muted", cell: (row) => duration(row.runMs) },
+        action,
+      ]}
+    />
+  );
+}

@@ -1,0 +1,54 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { questionForm } from "../../browser/form.js";
+import type { Question } from "../../model/job.js";
+import type { Plain } from "../../model/wire.js";
+import { api, caller } from "../api.js";
+import { Time } from "./marks.js";
+import { toast } from "./toasts.js";
+
+/** Holds a form that is built once, so that a refresh of the page's data never clears what is being typed. */
+export function Form({ build }: { build(): HTMLFormElement }) {
+  const box = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => box.current?.replaceChildren(build()), []);
+  return <div ref={box} />;
+}
+
+/** A question that a child asks shows on its parent too. This is the same for both. */
+export function questionKey({ jobId, id }: Plain<Question>): string {
+  return JSON.stringify([jobId, id]);
+}
+
+interface Props {
+  jobId: string;
+  question: Plain<Question>;
+  onAnswered(): void;
+}
+
+export function Answer({ jobId, question, onAnswered }: Props) {
+  const { id: questionId, to, askedAt, expiresAt } = question;
+  const mine = !to || to.includes(caller.principal);
+  const build = () => {
+    const form = questionForm(question, async (value, { applyToRest }) => {
+      await api.answer(jobId, { questionId, value, applyToRest });
+      toast("Answer sent.");
+      onAnswered();
+    });
+    if (!mine) for (const control of form.querySelectorAll("fieldset > :not(legend, dl)")) control.remove();
+    return form;
+  };
+  return (
+    <div class="question">
+      <Form key={questionKey(question)} build={build} />
+      <p class="muted">
+        Asked <Time at={askedAt} />
+        {expiresAt && (
+          <>
+            {" · times out "}
+            <Time at={expiresAt} />
+          </>
+        )}
+        {to && ` · only ${to.join(" or ")} may answer`}
+      </p>
+    </div>
+  );
+}

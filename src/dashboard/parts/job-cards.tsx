@@ -1,0 +1,122 @@
+import type { ComponentChildren } from "preact";
+import type { ErrorRecord } from "../../model/error-record.js";
+import { isFinal } from "../../model/job.js";
+import type { WireStatus } from "../../model/wire.js";
+import { api, caller } from "../api.js";
+import { count } from "../format.js";
+import { href, jobHref } from "../route.js";
+import { term } from "../search.js";
+import { useData } from "../use-data.js";
+import { BLOCKERS, elapsed } from "./job-table.js";
+import { Card, Facts, Notice } from "./layout.js";
+import { Meter, Time, useNow } from "./marks.js";
+
+interface Props {
+  job: WireStatus;
+}
+
+/** Why the job is not running, where its state alone does not say. */
+export function Waiting({ job }: Props) {
+  const { state, blockedBy, runAt, queue } = job;
+  const mayBePaused = caller.operator && state === "ready";
+  const { value: paused } = useData(mayBePaused, async (signal) => (mayBePaused ? api.paused(signal) : undefined));
+  const notice = (text: ComponentChildren, tone: string = state) => (
+    <Notice tone={tone} icon={state}>
+      {text}
+    </Notice>
+  );
+  if (blockedBy) return notice(`${BLOCKERS[blockedBy]}.`);
+  if (state === "scheduled" && runAt) {
+    return notice(
+      <>
+        {job.error ? "The next attempt is due" : "Due"} <Time at={runAt} />.
+      </>,
+    );
+  }
+  if (paused?.includes(queue)) return notice(`Its queue, ${queue}, is paused.`, "asking");
+  if (state === "ready" && job.noWorker)
+    return notice("No live worker takes this job's type, queue and demand.", "failed");
+  if (job.outcome === "cancelled-after-effect") return notice("Cancelled after it had begun to change things.");
+  return null;
+}
+
+export function ProgressCard({ job: { progress, state } }: Props) {
+  if (progress.levels.length === 0 || state === "succeeded") return null;
+  return (
+    <Card title="Progress" actions={<strong>{Math.floor(progress.fraction * 100)}%</strong>}>
+      <ol class="levels" data-tone={state}>
+        {progress.levels.map(({ label, done, total, fraction }, depth) => {
+          const name = label ?? (depth === 0 ? "Overall" : `Level ${depth + 1}`);
+          return (
+            <li key={depth}>
+              <span>{name}</span>
+              <span class="muted">
+                {count(done)} {total === undefined ? "done" : `of ${count(total)}`}
+              </span>
+              <Meter fraction={fraction} label={name} />
+            </li>
+          );
+        })}
+      </ol>
+    </Card>
+  );
+}
+
+export function ErrorCard({ job: { error, state, outcome } }: Props) {
+  if (!error || state === "succeeded" || state === "cancelled") return null;
+  const title = outcome === "refusal" ? "Refusal" : isFinal(state) ? "Error" : "Last error";
+  return (
+    <Card title={title}>
+      <Cause error={error} open={isFinal(state)} />
+    </Card>
+  );
+}
+
+function Cause({ error, open, prefix }: { error: ErrorRecord; open?: boolean; prefix?: string }) {
+  const code = error.refusalCode ?? error.code;
+  return (
+    <>
+      <div class="error">
+        <p>
+          {prefix} <strong class="bad">{error.name}</strong> {code && <code class="muted">{code}</code>}
+        </p>
+        <p class="message">{error.message}</p>
+        {error.stack && (
+          <details open={open}>
+            <summary>Stack</summary>
+            <pre>{error.stack}</pre>
+          </details>
+        )}
+      </div>
+      {error.cause && <Cause error={error.cause} prefix="Caused by" />}
+    </>
+  );
+}
+
+export function JobFacts({ job }: Props) {
+  useNow();
+  const search = (name: string, value: string | undefined) =>
+    value && <a href={href("jobs", { q: term(name, value) })}>{value}</a>;
+  const time = (at: string | undefined) => at && <Time at={at} />;
+  const facts = {
+    Type: <a href={href("jobs", { type: job.type })}>{job.type}</a>,
+    Queue: <a href={href("jobs", { queue: job.queue })}>{job.queue}</a>,
+    Tenant: caller.tenant === "*" && job.tenant,
+    "Started by": search("by", job.principal),
+    Parent: job.parentId && <a href={jobHref(job.parentId)}>{job.parentId}</a>,
+    Row: search("row", job.table && `${job.table}/${job.rowId}`),
+    Key: job.key,
+    Priority: job.priority,
+    Attempts: job.attempts,
+    Crashes: job.crashes,
+    Created: time(job.createdAt),
+    Started: time(job.startedAt),
+    Finished: time(job.finishedAt),
+    Duration: job.startedAt && elapsed(job),
+  };
+  return (
+    <Card title="About">
+      <Facts facts={facts} />
+    </Card>
+  );
+}

@@ -1,0 +1,81 @@
+import type { BlockedBy } from "../../model/job.js";
+import { caller, now, type Row, shownTenant } from "../api.js";
+import { duration, NONE } from "../format.js";
+import { jobHref } from "../route.js";
+import { Meter, State, Time } from "./marks.js";
+import { type Column, Table } from "./table.js";
+
+export const BLOCKERS: Record<BlockedBy, string> = {
+  prerequisites: "Waiting for its prerequisites",
+  children: "Waiting for its children",
+  message: "Waiting for a message",
+  group: "Waiting for an earlier job of its group",
+  limit: "Held back by a concurrency or rate limit",
+};
+
+export function elapsed({ startedAt, finishedAt }: { startedAt?: string; finishedAt?: string }): string {
+  return startedAt ? duration((finishedAt ? Date.parse(finishedAt) : now()) - Date.parse(startedAt)) : NONE;
+}
+
+export function JobLink({ job }: { job: Row }) {
+  return (
+    <a class="job-link" href={jobHref(job.jobId)}>
+      <strong>{job.jobType}</strong> <code>{job.jobId}</code>
+    </a>
+  );
+}
+
+interface Props {
+  label: string;
+  jobs: readonly Row[];
+  /** Fewer columns, for a table within another job's page. */
+  brief?: boolean;
+  select?: Column<Row>;
+}
+
+export function JobTable({ label, jobs, brief, select }: Props) {
+  const manyTenants = !brief && shownTenant() === "*" && new Set(jobs.map((job) => job.tenantId)).size > 1;
+  return (
+    <Table
+      label={label}
+      rows={jobs}
+      keyOf={(job) => job.jobId}
+      columns={[
+        select,
+        { title: "Job", kind: "name", cell: (job) => <JobLink job={job} /> },
+        { title: "State", cell: (job) => <State state={job.state} /> },
+        { title: "Detail", kind: "wide extra", cell: (job) => <Detail job={job} /> },
+        manyTenants && { title: "Tenant", kind: "extra name muted", cell: (job) => job.tenantId },
+        !brief && caller.operator && { title: "Queue", kind: "extra name muted", cell: (job) => job.queue },
+        { title: "Duration", kind: "number extra muted", cell: elapsed },
+        !brief && { title: "Created", kind: "number extra muted", cell: (job) => <Time at={job.createdAt} /> },
+      ]}
+    />
+  );
+}
+
+/** The one thing most worth knowing about a job in its state. */
+function Detail({ job }: { job: Row }) {
+  const { state, progress, error, question, blockedBy, row } = job;
+  if (state === "running" && job.cancelRequested) return <>Cancelling…</>;
+  if (state === "running" && progress.levels.length > 0) {
+    return (
+      <span class="inline-progress">
+        <Meter fraction={progress.fraction} label="Progress" />
+        {Math.floor(progress.fraction * 100)}% <span class="muted">{progress.levels.at(-1)?.label}</span>
+      </span>
+    );
+  }
+  if (question) return <>Asks “{question.name}”</>;
+  if (blockedBy) return <span class="muted">{BLOCKERS[blockedBy]}</span>;
+  if (state === "scheduled") {
+    return (
+      <span class="muted">
+        {error ? "Retries" : "Due"} <Time at={job.availableAt} />
+        {error && ` after: ${error.message}`}
+      </span>
+    );
+  }
+  if (error && state !== "succeeded" && state !== "cancelled") return <span class="bad">{error.message}</span>;
+  return <span class="muted">{job.title ?? (row ? `${row.table} / ${row.id}` : job.key)}</span>;
+}
