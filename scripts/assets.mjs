@@ -11,6 +11,7 @@ import { build } from "esbuild";
  * @type {({ entry: string, module: `${string}.generated.ts` } & import("esbuild").BuildOptions)[]}
  */
 const assets = [
+  { entry: "src/browser/script.ts", module: "src/http/script.generated.ts", format: "iife" },
   {
     entry: "src/dashboard/main.tsx",
     module: "src/http/dashboard.generated.ts",

@@ -1,0 +1,3 @@
+import * as jobwire from "./index.js";
+
+Object.assign(globalThis, { Jobwire: { ...jobwire } });

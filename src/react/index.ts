@@ -1,0 +1,38 @@
+"use client";
+
+import { useMemo, useSyncExternalStore } from "react";
+import type { AppType, Client, JobInput, JobName, JobResult } from "../browser/client.js";
+import type { JobRef, Plain } from "../model/wire.js";
+import { createJobStore, isBusy, type JobSnapshot, type JobSource } from "./job-store.js";
+
+export { type Client, type ClientOptions, createClient } from "../browser/client.js";
+export type { JobSnapshot, JobSource };
+
+/** None of the calls rejects: a failure sets `error`, and gives `undefined` or `false`. */
+export interface UseJob<Input = unknown, Result = unknown> extends JobSnapshot<Result> {
+  /** From the call to `start` until the job's outcome. */
+  busy: boolean;
+  result: Plain<Result> | undefined;
+  /** A second call while the first is unanswered joins it. */
+  start(...input: undefined extends Input ? [input?: Input] : [input: Input]): Promise<JobRef | undefined>;
+  cancel(): Promise<boolean>;
+  retry(): Promise<boolean>;
+  /** Answers `question`. */
+  answer(value: unknown, options?: { applyToRest?: boolean }): Promise<boolean>;
+}
+
+/** Starts and follows a job of one type. Make `client` once, outside any component. */
+export function useJob<A extends AppType, Name extends JobName<A>>(
+  client: Client<A>,
+  type: Name,
+  { jobId, row }: JobSource = {},
+): UseJob<JobInput<A, Name>, JobResult<A, Name>> {
+  const { table, id } = row ?? {};
+  const store = useMemo(() => {
+    const source = { jobId, row: table === undefined || id === undefined ? undefined : { table, id } };
+    return createJobStore(client as unknown as Client, type, source);
+  }, [client, type, jobId, table, id]);
+  const snapshot = useSyncExternalStore(store.subscribe, store.snapshot, store.serverSnapshot);
+  const job = { ...snapshot, ...store.actions, busy: isBusy(snapshot), result: snapshot.ending?.result };
+  return job as UseJob<JobInput<A, Name>, JobResult<A, Name>>;
+}
