@@ -1,4 +1,5 @@
-import type { Job, JobRequest } from "../lifecycle/job.js";
+import type { Job } from "../lifecycle/job.js";
+import type { JobRequest } from "../lifecycle/modules.js";
 import type { AnyJob, InputOf, ResultOf } from "../model/definition.js";
 import type { Duration } from "../model/duration.js";
 import type { JobEvent } from "../model/events.js";
@@ -13,6 +14,9 @@ export interface As {
   as?: Caller;
 }
 
+/** A `Job` with the app's globals, generators and pools. */
+export type AppJob<Extras = unknown> = Job & Extras & { readonly app: App };
+
 export interface WorkOptions {
   /** Handlers at once. The default is 10. */
   concurrency?: number;
@@ -20,6 +24,8 @@ export interface WorkOptions {
   queues?: readonly string[];
   /** What this worker has. It starts no job whose `execution` does not fit. */
   allocation?: Allocation;
+  /** By default SIGTERM and SIGINT stop the worker gracefully. */
+  handleSignals?: boolean;
 }
 
 export interface Worker {
@@ -49,7 +55,12 @@ export interface App<Jobs extends AnyJob = AnyJob, Extras = unknown> {
   readonly schedules: Schedules;
   readonly queues: Queues;
 
-  start<J extends AnyJob>(job: J, input: InputOf<J>, options?: StartOptions): Promise<Started>;
+  start<J extends AnyJob>(
+    job: J,
+    ...rest: undefined extends InputOf<J>
+      ? [input?: InputOf<J>, options?: StartOptions]
+      : [input: InputOf<J>, options?: StartOptions]
+  ): Promise<Started>;
   start(name: string, input?: unknown, options?: StartOptions): Promise<Started>;
   /** All or none. `options` may be a function, to give each job its own key, row or tenant. */
   startMany<J extends AnyJob>(
@@ -85,7 +96,7 @@ export interface App<Jobs extends AnyJob = AnyJob, Extras = unknown> {
 
   work(options?: WorkOptions): Promise<Worker>;
   /** A job to run inline, unstored. */
-  createJob(rq?: JobRequest): Job & Extras;
+  createJob(rq?: JobRequest): AppJob<Extras>;
   /** Stops the workers, ends open streams, and leaves nothing that keeps the process alive. */
   close(options?: { timeout?: Duration }): Promise<void>;
 }

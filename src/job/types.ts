@@ -42,6 +42,7 @@ export interface AnswerInfo {
   timedOut: boolean;
 }
 
+// biome-ignore lint/suspicious/noConfusingVoidType: a function that returns nothing adds nothing to the values
 type Defined<T> = T extends undefined | void ? never : T;
 
 export interface JobMembers<Q extends Questions, M extends Messages, X> {
@@ -67,7 +68,7 @@ export interface JobMembers<Q extends Questions, M extends Messages, X> {
   step<T>(name: string, fn: () => T): Promise<Awaited<T>>;
   /** A step whose writes commit with its record. `tx` is a `pg` client or a better-sqlite3 database. */
   transaction<T, Tx = unknown>(name: string, fn: (tx: Tx) => T): Promise<Awaited<T>>;
-  /** A checkpointed loop. The cursor is stored every `batch` items (by default after each). */
+  /** A checkpointed loop. It waits for its cursor to be stored every `batch` items (by default after each). */
   each<Item, T, Key = string>(
     name: string,
     items: readonly Item[] | Pager<Item, Key>,

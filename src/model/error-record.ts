@@ -44,3 +44,9 @@ export function publicError({ name, message, code, refusalCode }: ErrorRecord): 
   if (code === "job-error") return { name, message, code, refusalCode };
   return { name: "Error", message: code === "timeout" ? "The job timed out." : "The job failed." };
 }
+
+/** The error and its causes, for a log. */
+export function formatError({ name, message, stack, cause }: ErrorRecord): string {
+  const own = stack?.includes(message) ? stack : `${name}: ${message}`;
+  return cause ? `${own}\nCaused by ${formatError(cause)}` : own;
+}

@@ -77,8 +77,7 @@ export interface ListedJob {
   /** `sha256:` and the hash of the JSON Schema of the type's input. */
   schemaHash?: string;
   repositorySource?: string;
-  /** Absent once the job is finished. */
-  nextRoute?: Route;
+  nextRoute: Route;
   /** Absent until the job is finished. */
   completionStatus?: CompletionStatus;
   completionDetail?: string;

@@ -1,0 +1,150 @@
+import { mayStart } from "../engine/access.js";
+import { callbackJobs } from "../engine/callbacks.js";
+import { Commands } from "../engine/commands.js";
+import { Core } from "../engine/core.js";
+import { Feed } from "../engine/feed.js";
+import { Scheduler } from "../engine/schedules.js";
+import { Starter } from "../engine/starter.js";
+import { createEnvironment } from "../job/environment.js";
+import type { AnyJob } from "../model/definition.js";
+import { type Duration, milliseconds } from "../model/duration.js";
+import { DatabaseError } from "../model/errors.js";
+import { type Logger, report } from "../model/logger.js";
+import { checkName } from "../model/text.js";
+import { within } from "../model/timer.js";
+import { openStore } from "../store/open.js";
+import { readMeta } from "../store/sql/schema.js";
+import { pausedQueues, setPaused } from "../store/sql/workers.js";
+import type { Store } from "../store/store.js";
+import { INTERNALS, type Internals } from "./internals.js";
+import { type AppOptions, checkAppOptions, type ExtrasOf } from "./options.js";
+import type { App, As } from "./types.js";
+import { Workers } from "./workers.js";
+
+/** How long `close` waits for the last starts and reads once the workers have stopped. */
+const LAST_CALLS_MS = 1000;
+
+/** What the test kit changes. */
+export interface Rigging {
+  skew?: () => number;
+  replayEveryStep?: boolean;
+}
+
+export function createApp<Jobs extends AnyJob = AnyJob, Globals = object, Generated = object, Resources = object>(
+  options: AppOptions<Jobs, Globals, Generated, Resources> = {},
+): Promise<App<Jobs, ExtrasOf<Globals, Generated, Resources>>> {
+  return openApp(options as AppOptions, {}) as never;
+}
+
+export async function openApp(options: AppOptions, rigging: Rigging): Promise<App> {
+  const settings = checkAppOptions(options);
+  const health = { logger: undefined as Logger | undefined, lost: false };
+  const store = await openStore(options.database, {
+    migrate: options.migrate ?? true,
+    skew: rigging.skew,
+    onHealth(error) {
+      if (!health.logger || health.lost === (error !== undefined)) return;
+      health.lost = !health.lost;
+      report(
+        health.logger,
+        error ? "error" : "warn",
+        error ? `The database is lost. ${error.message}` : "The database is back.",
+      );
+    },
+  });
+  // Until now a fault would have been thrown to the caller.
+  health.logger = settings.logger;
+  try {
+    return wire(store, options, settings, rigging);
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+function wire(store: Store, options: AppOptions, settings: ReturnType<typeof checkAppOptions>, rigging: Rigging): App {
+  const { jobs, logger, keep, lease, grace } = settings;
+  const app = {} as App;
+  const definitions = [...jobs, ...jobs.flatMap((job) => callbackJobs(job, (id) => commands.get(id)))];
+  const env = createEnvironment(app, store, definitions, logger, options);
+  const core = new Core({
+    store,
+    definitions: new Map(definitions.map((job) => [job.name, job])),
+    logger,
+    lease,
+    grace,
+  });
+  const starter = new Starter(core, env.hooks.propagate);
+  const feed = new Feed(core);
+  const commands = new Commands(core, feed);
+  const scheduler = new Scheduler(core);
+  const supplies = { core, starter, env, scheduler, keep, replayEveryStep: rigging.replayEveryStep ?? false };
+  const workers = new Workers(supplies, typeof options.database === "string" ? options.database : store.kind, jobs);
+
+  const pause = (paused: boolean) => async (queue: string) => {
+    checkName(queue, "queue");
+    await store.transact(() => setPaused(queue, paused));
+    store.announce("work");
+  };
+  /** `get` and `result` take a definition first, for its types. */
+  const typed = <Options>(values: unknown[]) =>
+    (typeof values[0] === "object" && values[0] !== null ? values.slice(1) : values) as [string, Options?];
+
+  let closing: Promise<void> | undefined;
+  const close = async (timeout: Duration | undefined): Promise<void> => {
+    await workers.stop(timeout);
+    await within(LAST_CALLS_MS, Promise.all([starter.idle(), feed.refresh(), core.tallies.flush()]));
+    core.close(new DatabaseError("app-closed", "The app is closed."));
+    feed.close();
+    await store.close();
+  };
+
+  let secret: string | undefined;
+  const internals: Internals = {
+    core,
+    starter,
+    commands,
+    closing: core.closing,
+    mayStart,
+    mayWatch: (caller, id) => commands.mayWatch(caller, id),
+    async csrfSecret() {
+      secret ??= await store.read(() => readMeta("secret"));
+      return secret as string;
+    },
+  };
+
+  const calls: App = {
+    jobs,
+    schedules: {
+      set: (name, job, cron) => scheduler.set(name, job, cron),
+      remove: (name, scope) => scheduler.remove(name, scope),
+      list: (scope) => scheduler.list(scope),
+    },
+    queues: { pause: pause(true), resume: pause(false), paused: () => store.read(pausedQueues) },
+    start: starter.start.bind(starter) as App["start"],
+    startMany: (job, inputs, given) => starter.startMany(job, inputs, given),
+    get(...values: unknown[]) {
+      const [id, given] = typed<As>(values);
+      return commands.get(id, given?.as);
+    },
+    result(...values: unknown[]) {
+      const [id, given] = typed<{ signal?: AbortSignal }>(values);
+      return commands.result(id, given?.signal);
+    },
+    events: (id, given = {}) => commands.events(id, given),
+    history: (id, given) => commands.history(id, given?.as),
+    workers: () => commands.workers(),
+    answer: (id, questionId, value, given = {}) => commands.answer(id, questionId, value, given),
+    send: (id, name, value, given) => commands.send(id, name, value, given?.key),
+    cancel: (id, given) => commands.cancel(id, given?.as),
+    retry: (id, given) => commands.retry(id, given?.as),
+    work: (given) => workers.start(given),
+    createJob: (rq = {}) => env.create(rq) as never,
+    async close({ timeout } = {}) {
+      if (timeout !== undefined) milliseconds(timeout, "timeout");
+      closing ??= close(timeout);
+      return closing;
+    },
+  };
+  return Object.assign(app, calls, { [INTERNALS]: internals });
+}

@@ -1,0 +1,27 @@
+import type { Commands } from "../engine/commands.js";
+import type { Core } from "../engine/core.js";
+import type { Starter } from "../engine/starter.js";
+import type { AnyJob } from "../model/definition.js";
+import { ConfigError } from "../model/errors.js";
+import type { Caller } from "../model/job.js";
+
+/** What the package's other entries need of an app beyond its public calls. */
+export interface Internals {
+  readonly core: Core;
+  readonly starter: Starter;
+  readonly commands: Commands;
+  /** Aborted when the app closes. */
+  readonly closing: AbortSignal;
+  csrfSecret(): Promise<string>;
+  mayStart(caller: Caller, definition: AnyJob, target: { rowId: string } | { input: unknown }): Promise<boolean>;
+  mayWatch(caller: Caller, id: string): Promise<boolean>;
+}
+
+/** A registered symbol, since a bundler may give each entry its own copy of this module. */
+export const INTERNALS = Symbol.for("jobwire.internals");
+
+export function engineOf(app: object): Internals {
+  const internals = (app as { [INTERNALS]?: Internals } | undefined)?.[INTERNALS];
+  if (!internals) throw new ConfigError("Expected an app. Pass what `await createApp(…)` gives.");
+  return internals;
+}

@@ -1,0 +1,109 @@
+import type { Keep } from "../engine/retention.js";
+import type { Hooks } from "../lifecycle/hooks.js";
+import type { Job } from "../lifecycle/job.js";
+import type { MethodSelector } from "../lifecycle/modules.js";
+import type { Handle, Pool } from "../lifecycle/pools.js";
+import { checkFields, checkInteger } from "../model/checks.js";
+import type { AnyJob } from "../model/definition.js";
+import { type Duration, milliseconds } from "../model/duration.js";
+import { ConfigError, InvalidInputError } from "../model/errors.js";
+import { checkAllocation } from "../model/execution.js";
+import { defaultLogger, type Logger } from "../model/logger.js";
+import type { Retention } from "../model/operations.js";
+import { checkName } from "../model/text.js";
+import type { Database } from "../store/open.js";
+import type { WorkerSettings } from "../worker/worker.js";
+import type { AppJob, WorkOptions } from "./types.js";
+
+/** What `globals`, `generators` and `pools` add to a job. */
+export type ExtrasOf<Globals, Generated, Resources> = Globals &
+  Generated & { readonly [Name in keyof Resources]: Handle<Resources[Name]> };
+
+type HooksOf<Globals, Generated, Resources> = Hooks<AppJob<NoInfer<ExtrasOf<Globals, Generated, Resources>>>>;
+
+export interface AppOptions<Jobs extends AnyJob = AnyJob, Globals = object, Generated = object, Resources = object> {
+  /** The default is `./jobwire.db`, except under `NODE_ENV=production`, where it must be given. */
+  database?: Database;
+  jobs?: readonly Jobs[];
+  /** With `false`, a database with no schema is refused. */
+  migrate?: boolean;
+  on?: HooksOf<Globals, Generated, Resources> | readonly HooksOf<Globals, Generated, Resources>[];
+  /** Values that every job has. */
+  globals?: Globals;
+  /** Values made for each job. */
+  generators?: { [Name in keyof Generated]: (job: Job) => Generated[Name] };
+  /** Resources that a job acquires by awaiting them, and that are released when it finishes. */
+  pools?: { [Name in keyof Resources]: Pool<Resources[Name], Job> };
+  methodSelector?: MethodSelector;
+  logger?: Logger;
+  retention?: Retention;
+  /** How long a worker may be silent before its jobs are taken back. The default is `"10s"`. */
+  lease?: Duration;
+  /** How long a handler has to stop once its signal is aborted. The default is `"10s"`. */
+  grace?: Duration;
+}
+
+const FIELDS = [
+  "database",
+  "jobs",
+  "migrate",
+  "on",
+  "globals",
+  "generators",
+  "pools",
+  "methodSelector",
+  "logger",
+  "retention",
+  "lease",
+  "grace",
+];
+const SHORTEST_LEASE_MS = 100;
+
+function asConfig<T>(what: string, check: () => T): T {
+  try {
+    return check();
+  } catch (cause) {
+    throw cause instanceof InvalidInputError ? new ConfigError(`${what}: ${cause.message}.`, { cause }) : cause;
+  }
+}
+
+export function checkAppOptions(options: AppOptions): {
+  jobs: readonly AnyJob[];
+  logger: Logger;
+  keep: Keep;
+  lease: number;
+  grace: number;
+} {
+  return asConfig("createApp", () => {
+    checkFields(options, "options", FIELDS);
+    const { jobs = [], logger = defaultLogger, retention = {} } = options;
+    if (!Array.isArray(jobs) || jobs.some((job) => typeof job?.name !== "string" || typeof job.run !== "function")) {
+      throw new InvalidInputError("jobs", "expected an array of what defineJob returns");
+    }
+    if (typeof logger?.error !== "function")
+      throw new InvalidInputError("logger", "expected debug, info, warn and error methods");
+    checkFields(retention, "retention", ["succeeded", "failed"]);
+    const lease = milliseconds(options.lease ?? "10s", "lease");
+    if (lease < SHORTEST_LEASE_MS || lease > 86_400_000)
+      throw new InvalidInputError("lease", `expected ${SHORTEST_LEASE_MS} ms to a day`);
+    const keep = {
+      succeeded: milliseconds(retention.succeeded ?? "7d", "retention.succeeded"),
+      failed: milliseconds(retention.failed ?? "30d", "retention.failed"),
+    };
+    return { jobs, logger, keep, lease, grace: milliseconds(options.grace ?? "10s", "grace") };
+  });
+}
+
+export function checkWorkOptions(options: WorkOptions): WorkerSettings {
+  return asConfig("work", () => {
+    checkFields(options, "options", ["concurrency", "queues", "allocation", "handleSignals"]);
+    const { concurrency = 10, queues, allocation } = options;
+    if (queues !== undefined && !(Array.isArray(queues) && queues.length > 0))
+      throw new InvalidInputError("queues", "expected one or more names");
+    return {
+      concurrency: checkInteger(concurrency, "concurrency", 1),
+      queues: queues?.map((queue) => checkName(queue, "queues")),
+      allocation: allocation && checkAllocation(allocation, "allocation"),
+    };
+  });
+}

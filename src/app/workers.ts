@@ -1,0 +1,51 @@
+import type { AnyJob } from "../model/definition.js";
+import type { Duration } from "../model/duration.js";
+import { DatabaseError } from "../model/errors.js";
+import { replaceReloaded, stopOnSignals } from "../worker/process.js";
+import type { Duties } from "../worker/upkeep.js";
+import { startWorker } from "../worker/worker.js";
+import type { Supplies } from "../worker/workshop.js";
+import { checkWorkOptions } from "./options.js";
+import type { Worker, WorkOptions } from "./types.js";
+
+/** An app's workers, from their start until they have stopped. */
+export class Workers {
+  readonly #supplies: Supplies & Duties;
+  readonly #place: string;
+  readonly #jobs: readonly AnyJob[];
+  readonly #workers = new Set<Worker>();
+  #closed = false;
+
+  /** `place` tells the app's database from others in the process. */
+  constructor(supplies: Supplies & Duties, place: string, jobs: readonly AnyJob[]) {
+    this.#supplies = supplies;
+    this.#place = place;
+    this.#jobs = jobs;
+  }
+
+  async start(options: WorkOptions = {}): Promise<Worker> {
+    const settings = checkWorkOptions(options);
+    const running = await startWorker(this.#supplies, settings);
+    const worker: Worker = {
+      id: running.id,
+      stop: async (stopOptions) => {
+        await running.stop(stopOptions);
+        unguard?.();
+        this.#workers.delete(worker);
+      },
+    };
+    const unguard = options.handleSignals === false ? undefined : stopOnSignals(worker);
+    this.#workers.add(worker);
+    if (this.#closed) {
+      await worker.stop({ timeout: 0 });
+      throw new DatabaseError("app-closed", "The app is closed.");
+    }
+    replaceReloaded(JSON.stringify([this.#place, settings.queues]), this.#jobs, worker);
+    return worker;
+  }
+
+  async stop(timeout: Duration | undefined): Promise<void> {
+    this.#closed = true;
+    await Promise.all([...this.#workers].map((worker) => worker.stop({ timeout })));
+  }
+}

@@ -1,0 +1,49 @@
+import type { AnyJob } from "../model/definition.js";
+import { type Caller, DEFAULT_TENANT } from "../model/job.js";
+import type { JobRow } from "../store/rows.js";
+import { peekJobs } from "../store/sql/jobs.js";
+import { oldestQuestions } from "../store/sql/waits.js";
+import type { Core } from "./core.js";
+
+/**
+ * What a caller is to a job. A `member` started it or may act on its row, and does not see errors in full. An
+ * `addressee` is only asked a question, and sees little else.
+ */
+export type Role = "operator" | "member" | "addressee";
+
+export function tenantOf(caller: Caller): string {
+  return caller.tenant ?? DEFAULT_TENANT;
+}
+
+export function operates(caller: Caller, tenant: string): boolean {
+  return caller.operator === true && (caller.tenant === "*" || tenantOf(caller) === tenant);
+}
+
+/** `target` has the row of a row job, and otherwise the input as the schema gives it. */
+export async function mayStart(
+  caller: Caller,
+  definition: AnyJob,
+  target: { rowId: string } | { input: unknown },
+): Promise<boolean> {
+  if (caller.operator === true) return true;
+  return (await definition.allow?.({ ...caller, tenant: tenantOf(caller) }, target as never)) === true;
+}
+
+/** With no caller, it is the server's own code that asks. */
+export async function roleOf(core: Core, caller: Caller | undefined, job: JobRow): Promise<Role | undefined> {
+  if (caller === undefined || operates(caller, job.tenant)) return "operator";
+  if (tenantOf(caller) !== job.tenant || typeof caller.principal !== "string" || caller.principal === "")
+    return undefined;
+  if (caller.principal === job.principal || (await mayActOnRow(core, caller, job))) return "member";
+  const asked = job.asks > 0 && (await core.store.read(() => oldestQuestions([job.id], caller.principal))).length > 0;
+  return asked ? "addressee" : undefined;
+}
+
+/** A child shares the row of its root, whose `allow` decides. */
+async function mayActOnRow(core: Core, caller: Caller, job: JobRow): Promise<boolean> {
+  const { rowId, rootId } = job;
+  if (rowId === null) return false;
+  const [root] = rootId === null ? [job] : await core.store.read(() => peekJobs([rootId]));
+  const definition = root && core.definitions.get(root.type);
+  return definition?.table === job.rowTable && mayStart(caller, definition, { rowId });
+}

@@ -1,0 +1,172 @@
+import { isDeepStrictEqual } from "node:util";
+import { ConflictError, type JobwireError } from "../model/errors.js";
+import { decode } from "../model/values.js";
+import type { Program } from "../store/query.js";
+import type { Insertion, JobRow, Template } from "../store/rows.js";
+import { busyRows, jobsByKey, lockCoalescing, peekJobs, type RowRef, replaceInputs } from "../store/sql/jobs.js";
+import { addNeeds } from "../store/sql/needs.js";
+import type { Moves } from "../store/store.js";
+import { fitting } from "./batcher.js";
+import { type Draft, unknownJob, unscopedKey } from "./draft.js";
+import { optionsOf } from "./options.js";
+
+export interface Placed {
+  id: number;
+  created: boolean;
+}
+
+/** It can be stored without looking at any other job. */
+export function isPlain({ template }: Draft): boolean {
+  return template.wake !== "now" && template.key === undefined && template.rowId === undefined;
+}
+
+export function weighDraft({ input, template }: Draft): number {
+  return input.length + (template.metadata?.length ?? 0);
+}
+
+export function insertionsOf(drafts: readonly Draft[]): Insertion[] {
+  const insertions: Insertion[] = [];
+  let last: Insertion | undefined;
+  for (const { template, input } of drafts) {
+    if (last?.template === template) last.inputs.push(input);
+    else insertions.push((last = { template, inputs: [input] }));
+  }
+  return insertions;
+}
+
+export function* insertDrafts(moves: Moves, drafts: readonly Draft[]): Program<number[]> {
+  const ids: number[] = [];
+  while (ids.length < drafts.length) {
+    const count = fitting(drafts, weighDraft, ids.length);
+    const { id: base } = yield* moves.insert(insertionsOf(drafts.slice(ids.length, ids.length + count)));
+    for (let index = 0; index < count; index++) ids.push(base + index);
+  }
+  yield* addNeeds(
+    drafts.flatMap(({ after = [] }, index) => after.map((neededId) => ({ jobId: ids[index] as number, neededId }))),
+  );
+  return ids;
+}
+
+const keyName = ({ tenant, type, key }: Pick<Template, "tenant" | "type"> & { key?: string | null }): string =>
+  JSON.stringify(["key", tenant, type, key]);
+export const rowName = ({ tenant, rowTable, rowId }: RowRef): string =>
+  JSON.stringify(["row", tenant, rowTable, rowId]);
+
+export function rowBusy({ rowTable, rowId }: RowRef): ConflictError {
+  const row = `Row ${JSON.stringify(rowId)} of ${JSON.stringify(rowTable)}`;
+  return new ConflictError("row-job-running", `${row} already has an unfinished job. Wait for it, or cancel it.`);
+}
+
+/** A job that a draft may turn out to be: one that is stored, or one that an earlier draft is about to make. */
+interface Known {
+  id: number;
+  input: string;
+  rowId?: string | null;
+}
+
+/**
+ * Applies the rules of keys, rows, prerequisites and coalescing, and stores the drafts that pass. With `whole`, the
+ * first refusal is thrown before anything is stored; otherwise each refusal stands in its draft's place.
+ */
+export function* createJobs(
+  moves: Moves,
+  drafts: readonly Draft[],
+  whole: boolean,
+): Program<(Placed | JobwireError)[]> {
+  const templates = drafts.map((draft) => draft.template);
+  const keyed = templates.filter((template) => template.key !== undefined);
+  const onRows = templates.filter((template) => template.rowId !== undefined);
+  const coalescing = templates.flatMap((template) => template.coalesceKey ?? []);
+  const needed = [...new Set(drafts.flatMap((draft) => draft.after ?? []))];
+
+  yield* moves.lock([...keyed.map(keyName), ...onRows.map(rowName), ...coalescing]);
+  const byKey = new Map<string, Known>((yield* jobsByKey(keyed)).map((job) => [keyName(job), job]));
+  const busy = new Set((yield* busyRows(onRows)).map(rowName));
+  const tenants = new Map((needed.length > 0 ? yield* peekJobs(needed) : []).map((job) => [job.id, job.tenant]));
+  const merger = new Merger(yield* lockCoalescing(coalescing));
+  const fresh: (Draft & Known)[] = [];
+
+  const place = (draft: Draft): { job: Known; created: boolean } | JobwireError => {
+    const { template, input } = draft;
+    const same = template.key === undefined ? undefined : byKey.get(keyName(template));
+    if (same) return matches(same, draft) ? { job: same, created: false } : keyConflict(template);
+    const missing = draft.after?.find((id) => tenants.get(id) !== template.tenant);
+    if (missing) return unknownJob(missing);
+    if (template.rowId !== undefined) {
+      if (busy.has(rowName(template))) return rowBusy(template);
+      busy.add(rowName(template));
+    }
+    const job = { id: 0, template, input, after: draft.after, rowId: template.rowId };
+    const merged = merger.merge(job);
+    if (merged) return { job: merged, created: false };
+    if (template.key !== undefined) byKey.set(keyName(template), job);
+    fresh.push(job);
+    return { job, created: true };
+  };
+  const placed = drafts.map(place);
+  const refusal = whole && placed.find((entry) => entry instanceof Error);
+  if (refusal) throw refusal;
+
+  const ids = yield* insertDrafts(moves, fresh);
+  for (const [index, job] of fresh.entries()) job.id = ids[index] as number;
+  yield* merger.save();
+  return placed.map((entry) => (entry instanceof Error ? entry : { id: entry.job.id, created: entry.created }));
+}
+
+function matches(job: Known, { input, template }: Draft): boolean {
+  return (
+    (job.rowId ?? undefined) === template.rowId &&
+    (job.input === input || isDeepStrictEqual(decode(job.input), decode(input)))
+  );
+}
+
+function keyConflict({ key = "", type }: Template): ConflictError {
+  const message = `The key ${JSON.stringify(unscopedKey(key))} has already started a "${type}" job with another input or row. Use a new key.`;
+  return new ConflictError("key-conflict", message);
+}
+
+interface Coalescing extends Known {
+  /** Set while it has not begun: what a start must share with it to take it over. */
+  terms?: string;
+  replaced?: boolean;
+}
+
+/** A start takes over the job that waits under its `coalesce` key, or else waits for the one that has begun. */
+class Merger {
+  readonly #last = new Map<string, Coalescing[]>();
+  readonly #waits: [Known, Known][] = [];
+
+  constructor(stored: readonly JobRow[]) {
+    for (const job of stored) {
+      const waiting = job.startedAt === null && job.attempt === 1 && job.ending === null;
+      const key = job.coalesceKey as string;
+      this.#last.set(key, [
+        ...(this.#last.get(key) ?? []),
+        { id: job.id, input: "", terms: waiting ? termsOf(job) : undefined },
+      ]);
+    }
+  }
+
+  merge(job: Draft & Coalescing): Known | undefined {
+    const key = job.template.coalesceKey;
+    if (key === undefined) return undefined;
+    const others = this.#last.get(key) ?? [];
+    job.terms = termsOf(job.template);
+    const waiting = others.at(-1);
+    if (waiting?.terms === job.terms) return Object.assign(waiting, { input: job.input, replaced: waiting.id !== 0 });
+    for (const other of others) this.#waits.push([job, other]);
+    this.#last.set(key, [...others, job]);
+    return undefined;
+  }
+
+  *save(): Program {
+    yield* replaceInputs([...this.#last.values()].flat().filter((job) => job.replaced));
+    yield* addNeeds(this.#waits.map(([job, other]) => ({ jobId: job.id, neededId: other.id })));
+  }
+}
+
+/** An input must not run as another principal, or outside its own group or limit. */
+function termsOf(job: Template | JobRow): string {
+  const { group, limitKeys } = optionsOf(job);
+  return JSON.stringify([job.principal ?? null, group, limitKeys]);
+}

@@ -1,0 +1,34 @@
+import { Cron as Pattern } from "croner";
+import { checkChoice, checkFields } from "../model/checks.js";
+import { InvalidInputError } from "../model/errors.js";
+import type { Cron } from "../model/operations.js";
+import { checkName } from "../model/text.js";
+
+export type Timing = Required<Omit<Cron, "input">>;
+
+export function checkCron(cron: Cron, path: string, more: readonly string[] = []): Timing {
+  checkFields(cron, path, ["pattern", "timezone", "input", "missed", "overlap", ...more]);
+  const timing = {
+    pattern: checkName(cron.pattern, `${path}.pattern`),
+    timezone: checkName(cron.timezone ?? "UTC", `${path}.timezone`),
+    missed: checkChoice(cron.missed ?? "once", `${path}.missed`, ["once", "skip", "all"]),
+    overlap: checkChoice(cron.overlap ?? "skip", `${path}.overlap`, ["skip", "allow", "queue"]),
+  };
+  const refusing = (field: string, check: () => unknown): void => {
+    try {
+      check();
+    } catch (error) {
+      throw new InvalidInputError(`${path}.${field}`, (error as Error).message);
+    }
+  };
+  refusing("timezone", () => new Intl.DateTimeFormat("en", { timeZone: timing.timezone }));
+  refusing("pattern", () => {
+    if (nextTick(timing, Date.now()) === null) throw new Error(`"${timing.pattern}" names no time in the future`);
+  });
+  return timing;
+}
+
+/** The first tick later than `after`. */
+export function nextTick({ pattern, timezone }: Pick<Timing, "pattern" | "timezone">, after: number): number | null {
+  return new Pattern(pattern, { timezone }).nextRun(new Date(after))?.getTime() ?? null;
+}

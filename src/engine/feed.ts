@@ -1,0 +1,191 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { JobFailedError } from "../model/errors.js";
+import type { JobEvent, ResultEvent } from "../model/events.js";
+import { type FinalState, isFinal, outcomeOf } from "../model/job.js";
+import { decodeOptional } from "../model/values.js";
+import type { Program } from "../store/query.js";
+import { readChunks, readDetails, readTips, type Tip } from "../store/sql/events.js";
+import type { Core } from "./core.js";
+import { unknownJob } from "./draft.js";
+import { readEvent } from "./stored-event.js";
+import { groupBy } from "./unit.js";
+
+export const POLL_MS = 500;
+/** Rows of events that one viewer holds at a time. */
+const PAGE = 64;
+const UNREAD = -1;
+
+interface Page {
+  tip: Tip | undefined;
+  events: JobEvent[];
+  /** The feed's version when this was read. */
+  version: number;
+}
+
+interface Request {
+  id: number;
+  after: number;
+  version: number;
+  resolve(page: Page): void;
+  reject(error: unknown): void;
+}
+
+/** Reads events for every viewer in the process together, so that the number of reads does not grow with theirs. */
+export class Feed {
+  readonly #core: Core;
+  readonly #waiting = new Set<Request>();
+  /** Counts the moments at which something may have changed. */
+  #version = 0;
+  #subscribed = false;
+  #poll: NodeJS.Timeout | undefined;
+  #reading: Promise<void> | undefined;
+  #stale = false;
+
+  constructor(core: Core) {
+    this.#core = core;
+    core.closing.addEventListener("abort", () => {
+      for (const request of this.#waiting) request.reject(core.closing.reason);
+    });
+  }
+
+  /** A viewer is handed more only when it asks, so one that stops reading costs one page. */
+  async *events(id: number, after: number, signal?: AbortSignal): AsyncGenerator<JobEvent> {
+    for (let version = UNREAD; ; ) {
+      const page = await this.#next(id, after, version, signal);
+      if (!page.tip) throw unknownJob(id);
+      for (const event of page.events) {
+        signal?.throwIfAborted();
+        yield event;
+      }
+      after = page.events.at(-1)?.seq ?? after;
+      version = after < page.tip.seq ? UNREAD : page.version;
+      if (version !== UNREAD && isFinal(page.tip.state)) return yield resultOf(page.tip);
+    }
+  }
+
+  async result(id: number, signal?: AbortSignal): Promise<unknown> {
+    const { tip } = await this.#next(id, Number.POSITIVE_INFINITY, UNREAD, signal);
+    if (!tip) throw unknownJob(id);
+    const { state, result, error } = resultOf(tip);
+    if (state !== "succeeded") throw new JobFailedError(String(id), state, error);
+    return result;
+  }
+
+  /** Reads for every viewer now, as if told of a change. */
+  refresh(): Promise<void> | undefined {
+    this.#version++;
+    return this.#waiting.size > 0 ? this.#read() : undefined;
+  }
+
+  #next(id: number, after: number, version: number, signal?: AbortSignal): Promise<Page> {
+    signal?.throwIfAborted();
+    this.#core.closing.throwIfAborted();
+    // Subscribe first: an event stored between the read and the subscription would never wake us.
+    if (!this.#subscribed) this.#core.store.subscribe((topic) => topic === "events" && this.refresh());
+    this.#subscribed = true;
+    this.#poll ??= setInterval(() => this.refresh(), POLL_MS);
+    this.#poll.ref();
+    return new Promise((resolve, reject) => {
+      const leaving =
+        <T>(settle: (value: T) => void) =>
+        (value: T): void => {
+          signal?.removeEventListener("abort", abort);
+          this.#waiting.delete(request);
+          if (this.#waiting.size === 0) this.#poll?.unref();
+          settle(value);
+        };
+      const request: Request = { id, after, version, resolve: leaving(resolve), reject: leaving(reject) };
+      const abort = (): void => request.reject(signal?.reason);
+      signal?.addEventListener("abort", abort);
+      this.#waiting.add(request);
+      if (version !== this.#version) this.#read();
+    });
+  }
+
+  #read(): Promise<void> {
+    this.#stale = true;
+    this.#reading ??= this.#readWhileStale();
+    return this.#reading;
+  }
+
+  async #readWhileStale(): Promise<void> {
+    while (this.#stale) {
+      await new Promise(setImmediate);
+      this.#stale = false;
+      const began = performance.now();
+      await this.#serve(this.#version);
+      // Resting for as long as a long read took keeps viewers from taking over the process and the database.
+      const took = performance.now() - began;
+      if (took > 2 && this.#stale) await sleep(Math.min(took, 10));
+    }
+    this.#reading = undefined;
+  }
+
+  async #serve(version: number): Promise<void> {
+    const requests = [...this.#waiting].filter((request) => request.version !== version);
+    if (requests.length === 0) return;
+    try {
+      const { tips, pages } = await this.#core.store.read(() => readPages(requests));
+      for (const request of requests) {
+        const tip = tips.get(request.id);
+        const events = pages.get(cursorOf(request)) ?? [];
+        request.version = version;
+        if (!tip || events.length > 0 || isFinal(tip.state)) request.resolve({ tip, events, version });
+      }
+    } catch (error) {
+      // Viewers sit out a lost database, and the next poll tries again.
+      if (Object(error).code !== "database-unavailable") for (const request of requests) request.reject(error);
+    }
+  }
+
+  close(): void {
+    clearInterval(this.#poll);
+  }
+}
+
+const cursorOf = ({ id, after }: { id: number; after: number }): string => `${id} ${after}`;
+
+function* readPages(requests: readonly Request[]): Program<{ tips: Map<number, Tip>; pages: Map<string, JobEvent[]> }> {
+  const tips = new Map((yield* readTips([...new Set(requests.map(({ id }) => id))])).map((tip) => [tip.id, tip]));
+  const behind = requests.filter(({ id, after }) => after < (tips.get(id)?.seq ?? 0));
+  const cursors = new Map(behind.map(({ id, after }) => [cursorOf({ id, after }), { id, after }]));
+  const chunks = yield* readChunks([...cursors.values()], PAGE);
+
+  const pages = new Map<string, JobEvent[]>();
+  const published = [];
+  for (const [cursor, own] of groupBy(chunks, ({ jobId, after }) => cursorOf({ id: jobId, after }))) {
+    const { id, after } = cursors.get(cursor) as { id: number; after: number };
+    const events = own
+      .sort((a, b) => a.seq - b.seq)
+      .flatMap(({ seq, at, body }) =>
+        body.split("\n").map((line, index, lines) => readEvent(line, seq - lines.length + 1 + index, new Date(at))),
+      )
+      // Events past the tip belong to a later read: they may follow a retry of the outcome that this one saw.
+      .filter(({ seq }) => seq > after && seq <= (tips.get(id) as Tip).seq);
+    pages.set(cursor, events);
+    for (const event of events) if (event.kind === "status" && event.revision > 0) published.push({ id, event });
+  }
+  if (published.length > 0) {
+    const rows = yield* readDetails([...new Set(published.map(({ id }) => id))]);
+    const latest = new Map(
+      rows.map(({ id, revision, details }) => [`${id} ${revision}`, decodeOptional<Record<string, unknown>>(details)]),
+    );
+    for (const { id, event } of published) event.details = latest.get(`${id} ${event.revision}`);
+  }
+  return { tips, pages };
+}
+
+function resultOf(tip: Tip): ResultEvent {
+  const state = tip.state as FinalState;
+  const error = JSON.parse(tip.error ?? "null") ?? undefined;
+  const outcome = outcomeOf(state, error, tip.effect === 1);
+  return {
+    seq: tip.seq + 1,
+    at: new Date(tip.finishedAt as number),
+    kind: "result",
+    state,
+    outcome,
+    result: decodeOptional(tip.result),
+    error,
+  };
+}

@@ -1,0 +1,151 @@
+import type { AnyJob, LimitScope } from "../model/definition.js";
+import { milliseconds } from "../model/duration.js";
+import type { Program } from "../store/query.js";
+import type { Claim, ClaimedJob } from "../store/rows.js";
+import {
+  deleteGates,
+  freeSlots,
+  type GateRow,
+  parkedJobs,
+  putGates,
+  readGates,
+  type Slot,
+  takeSlots,
+} from "../store/sql/gates.js";
+import { optionsOf } from "./options.js";
+import { groupBy, type Held, idsOf, type Unit } from "./unit.js";
+
+/** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
+const RECHECK_MS = 5000;
+/** A start counts from a little after its admission, since the handler begins only after the commit. */
+const LAG_MS = 25;
+/** Starts are counted in this many parts of the window, each at its end. */
+const PARTS = 100;
+
+type Limit = Pick<GateRow, "name" | "size" | "period">;
+
+/** One limit for one key, which jobs pass on their way from a claim to a handler. */
+class Gate {
+  readonly limit: Limit;
+  readonly #now: number;
+  readonly #starts: [time: number, count: number][];
+  #taken: number;
+
+  constructor(limit: Limit, now: number, stored?: GateRow & { taken: number }) {
+    this.limit = limit;
+    this.#now = now;
+    const starts: [number, number][] = JSON.parse(stored?.starts ?? "[]");
+    this.#starts = starts.filter(([time]) => time + (limit.period ?? 0) > now);
+    this.#taken =
+      limit.period === null ? (stored?.taken ?? 0) : this.#starts.reduce((sum, [, count]) => sum + count, 0);
+  }
+
+  get room(): number {
+    return Math.max(0, this.limit.size - this.#taken);
+  }
+
+  get unused(): boolean {
+    return this.#taken === 0;
+  }
+
+  pass(): void {
+    this.#taken++;
+    if (this.limit.period === null) return;
+    const part = Math.ceil(this.limit.period / PARTS);
+    const time = Math.ceil((this.#now + LAG_MS) / part) * part;
+    const last = this.#starts.at(-1);
+    if (last?.[0] === time) last[1]++;
+    else this.#starts.push([time, 1]);
+  }
+
+  get row(): GateRow {
+    const { name, size, period } = this.limit;
+    const [oldest] = this.#starts[0] ?? [];
+    const wakeAt = oldest === undefined ? this.#now + RECHECK_MS : oldest + (period ?? 0);
+    return { name, size, period, starts: JSON.stringify(this.#starts), wakeAt };
+  }
+}
+
+function limitsOf({ name: type, concurrency, rateLimit }: AnyJob, job: Held): Limit[] {
+  const name = (kind: "concurrency" | "rateLimit", { per, key }: LimitScope<unknown>): string =>
+    JSON.stringify([kind, type, per || key ? job.tenant : null, key ? optionsOf(job).limitKeys?.[kind] : null]);
+  const limits: Limit[] = [];
+  if (concurrency !== undefined) {
+    const scope = typeof concurrency === "number" ? { limit: concurrency } : concurrency;
+    limits.push({ name: name("concurrency", scope), size: scope.limit, period: null });
+  }
+  if (rateLimit) {
+    limits.push({
+      name: name("rateLimit", rateLimit),
+      size: rateLimit.limit,
+      period: milliseconds(rateLimit.window, "rateLimit.window"),
+    });
+  }
+  return limits;
+}
+
+/**
+ * Claims jobs of types with limits, of which up to `wanted` go on to run. One that meets a full gate is parked behind
+ * it, out of the way of later claims, until the gate has room.
+ */
+export function* claimThroughGates(
+  unit: Unit,
+  claim: Claim,
+  wanted: number,
+): Program<{ jobs: ClaimedJob[]; parked: number }> {
+  const { moves, definitions } = unit.settings;
+  const claimed = (yield* moves.claim(claim)).sort((a, b) => a.rank - b.rank || a.id - b.id);
+  const held = yield* unit.load(idsOf(claimed));
+  const limits = held.map((job) => limitsOf(definitions.get(job.type) as AnyJob, job));
+  const names = [...new Set(limits.flat().map((limit) => limit.name))];
+  if (names.length === 0) return { jobs: [], parked: 0 };
+  yield* moves.lock(names);
+  const stored = new Map((yield* readGates(names)).map((row) => [row.name, row]));
+  const gates = new Map(limits.flat().map((limit) => [limit.name, new Gate(limit, unit.now, stored.get(limit.name))]));
+
+  const jobs: ClaimedJob[] = [];
+  const slots: Slot[] = [];
+  let parked = 0;
+  for (const [index, job] of held.entries()) {
+    const own = (limits[index] as Limit[]).map((limit) => gates.get(limit.name) as Gate);
+    const full = own.find((gate) => gate.room === 0);
+    if (full || jobs.length === wanted) {
+      if (job.startedAt !== null && job.startedAt >= unit.now) job.startedAt = null;
+      if (!full) unit.ready(job);
+      else {
+        unit.block(job, "limit");
+        job.gate = full.limit.name;
+        parked++;
+      }
+      continue;
+    }
+    for (const gate of own) {
+      gate.pass();
+      if (gate.limit.period !== null) continue;
+      slots.push({ jobId: job.id, gate: gate.limit.name });
+      job.slotted = job.linked = 1;
+    }
+    jobs.push({ ...(claimed[index] as ClaimedJob), linked: job.linked });
+  }
+  yield* takeSlots(slots);
+  yield* putGates([...gates.values()].map((gate) => gate.row));
+  if (parked > 0) unit.topics.add("timers");
+  return { jobs, parked };
+}
+
+export function* leaveGates(unit: Unit, jobs: readonly Held[]): Program {
+  yield* openGates(unit, [...new Set(yield* freeSlots(idsOf(jobs)))]);
+}
+
+/** Wakes as many parked jobs as each gate has room for. They pass it when they are claimed again. */
+export function* openGates(unit: Unit, names: readonly string[]): Program {
+  if (names.length === 0) return;
+  yield* unit.settings.moves.lock(names);
+  const gates = (yield* readGates(names)).map((row) => new Gate(row, unit.now, row));
+  const woken = yield* parkedJobs(gates.map((gate) => ({ name: gate.limit.name, count: gate.room })));
+  for (const job of yield* unit.load(idsOf(woken))) if (job.gate !== null) unit.ready(job);
+  const waking = groupBy(woken, (job) => job.gate);
+  const idle = (gate: Gate): boolean => gate.unused && !waking.has(gate.limit.name);
+  yield* deleteGates(gates.filter(idle).map((gate) => gate.limit.name));
+  yield* putGates(gates.filter((gate) => !idle(gate)).map((gate) => gate.row));
+}

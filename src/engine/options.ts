@@ -1,0 +1,48 @@
+import type { ExecutionDemand } from "../model/execution.js";
+
+/** Where an answer given with `applyToRest` is kept: a scope of some job's steps. */
+export interface RestScope {
+  jobId: number;
+  scope: string;
+}
+
+/** What few jobs have and no index needs, stored as one JSON column. */
+export interface JobOptions {
+  expiresAt?: number;
+  after?: number[];
+  /** It runs however its prerequisites end. */
+  lenient?: true;
+  unattended?: true;
+  goal?: string;
+  /** The demand that it was started with. */
+  execution?: ExecutionDemand;
+  /** `within` is the ancestor inside whose hold it queues. */
+  group?: { path: string[]; limit: number; within?: number };
+  /** The nearest ancestor that holds a group. */
+  holder?: { id: number; path: string[] };
+  /** Nearest first. */
+  ancestors?: number[];
+  /** The parent's wait for it. */
+  wait?: { name: string; kind: "call" | "map" };
+  rest?: RestScope;
+  /** Its keys under `concurrency` and `rateLimit`. */
+  limitKeys?: { concurrency?: string; rateLimit?: string };
+  onAsk?: true;
+  onSettled?: true;
+  /** With the next, what upkeep needs in a process that does not know the type. */
+  once?: true;
+  attempts?: number;
+  /** What `propagate` hooks put there at the start. */
+  carrier?: Record<string, string>;
+}
+
+const NONE: JobOptions = Object.freeze({});
+
+export function optionsOf(job: { options?: string | null }): JobOptions {
+  return job.options ? JSON.parse(job.options) : NONE;
+}
+
+export function storeOptions(options: JobOptions): string | undefined {
+  const text = JSON.stringify(options);
+  return text === "{}" ? undefined : text;
+}

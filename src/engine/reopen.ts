@@ -1,0 +1,62 @@
+import type { ErrorRecord } from "../model/error-record.js";
+import type { Program } from "../store/query.js";
+import type { StepRow } from "../store/rows.js";
+import { busyRows, lockCoalescing } from "../store/sql/jobs.js";
+import { addNeeds } from "../store/sql/needs.js";
+import { putSteps } from "../store/sql/steps.js";
+import { rowBusy, rowName } from "./create.js";
+import { changeLane } from "./lane.js";
+import { optionsOf, storeOptions } from "./options.js";
+import { storedStatus } from "./stored-event.js";
+import type { Held, Unit } from "./unit.js";
+
+/** Moves the job on to its next attempt, and gives the step that keeps the last in its history. */
+export function nextAttempt(job: Held, at: number, error: ErrorRecord | undefined): StepRow[] {
+  if (job.startedAt === null) return [];
+  const { id: jobId, attempt } = job;
+  const step: StepRow = {
+    jobId,
+    name: `!${attempt}`,
+    kind: "attempt",
+    attempt,
+    error: JSON.stringify(error),
+    took: at - job.startedAt,
+    at,
+  };
+  job.attempt++;
+  job.startedAt = null;
+  return [step];
+}
+
+/** Brings back jobs that ended without success. They keep their steps and their event numbers. */
+export function* reopen(unit: Unit, jobs: readonly Held[]): Program {
+  const { moves } = unit.settings;
+  const onRows = jobs.filter((job) => job.rowId !== null && job.parentId === null);
+  const coalescing = jobs.flatMap((job) => job.coalesceKey ?? []);
+  yield* moves.lock([...onRows.map(rowName), ...coalescing]);
+  const [busy] = yield* busyRows(onRows);
+  if (busy) throw rowBusy(busy);
+  const rivals = yield* lockCoalescing(coalescing);
+  yield* addNeeds(
+    jobs.flatMap((job) =>
+      rivals
+        .filter((rival) => rival.coalesceKey === job.coalesceKey)
+        .map((rival) => ({ jobId: job.id, neededId: rival.id })),
+    ),
+  );
+
+  yield* putSteps(
+    jobs.flatMap((job) => nextAttempt(job, job.finishedAt ?? unit.now, JSON.parse(job.error ?? "null") ?? undefined)),
+  );
+  for (const job of jobs) {
+    // The old outcome had this number, so a viewer that saw it misses nothing, and a new one sees no gap.
+    unit.emit(job, storedStatus(job, undefined));
+    job.options = storeOptions({ ...optionsOf(job), expiresAt: undefined }) ?? null;
+    job.lane = changeLane(job.lane, { suspect: undefined });
+    job.failures = job.crashes = job.admitted = job.suspended = 0;
+    job.finishedAt = job.cancelAt = job.error = null;
+    job.result = "";
+    unit.schedule(job, unit.now);
+    unit.admitting.push(job);
+  }
+}

@@ -1,0 +1,61 @@
+import type { Program } from "../store/query.js";
+import { dueGates } from "../store/sql/gates.js";
+import { dueJobs, orphanedJobs } from "../store/sql/jobs.js";
+import { deleteWorkers } from "../store/sql/workers.js";
+import { expire } from "./consequences.js";
+import { openGates } from "./gates.js";
+import { parseLane } from "./lane.js";
+import { type Ending, settle } from "./settle.js";
+import { parkJobs } from "./suspend.js";
+import { groupBy, type Unit } from "./unit.js";
+
+const BATCH = 1000;
+
+/** Acts on the jobs whose time has come: to run, to resume, to expire, or to be taken from a stuck handler. */
+export function* wakeDueJobs(unit: Unit): Program {
+  const jobs = yield* unit.load(yield* dueJobs(unit.now, BATCH));
+  const overdue: Ending[] = [];
+  for (const job of jobs.sort((a, b) => a.id - b.id)) {
+    if (job.worker !== null) {
+      const message = "Timeout expired, and the handler did not stop.";
+      overdue.push({
+        id: job.id,
+        epoch: job.epoch,
+        verdict: { kind: "failed", error: { name: "TimeoutError", code: "timeout", message } },
+      });
+      unit.reports.push(`Job ${job.id} (${job.type}) was taken from a handler that did not stop when told to.`);
+    } else if (!expire(unit, job) && !job.suspended) unit.admitting.push(job);
+  }
+  yield* parkJobs(
+    unit,
+    jobs.filter((job) => job.suspended),
+  );
+  yield* settle(unit, overdue);
+}
+
+export function* wakeDueGates(unit: Unit): Program {
+  yield* openGates(unit, yield* dueGates(unit.now, BATCH));
+}
+
+/** Forgets the dead workers, and takes back every job whose worker is unknown. */
+export function* rescue(unit: Unit, dead: readonly number[]): Program {
+  if (dead.length > 0) yield* deleteWorkers(dead);
+  const orphans = yield* orphanedJobs();
+  const owners = new Map(orphans.map(({ id, epoch }) => [id, epoch]));
+  const jobs = (yield* unit.load([...owners.keys()])).filter(
+    (job) => job.worker !== null && job.epoch === owners.get(job.id),
+  );
+  const suspects = groupBy(
+    jobs.filter((job) => parseLane(job.lane).suspect),
+    (job) => job.worker,
+  );
+  yield* settle(
+    unit,
+    jobs.map(({ id, epoch, worker }) => ({
+      id,
+      epoch,
+      verdict: { kind: "crashed", alone: suspects.get(worker)?.length === 1 },
+    })),
+  );
+  if (jobs.length > 0) unit.reports.push(`Took back ${jobs.length} job(s) from a worker that stopped answering.`);
+}

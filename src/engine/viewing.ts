@@ -1,0 +1,41 @@
+import type { JobEvent } from "../model/events.js";
+import type { Caller } from "../model/job.js";
+import type { JobRow } from "../store/rows.js";
+import { peekJobs } from "../store/sql/jobs.js";
+import { type Role, standingRole } from "./access.js";
+import type { Core } from "./core.js";
+import { parseId } from "./draft.js";
+import type { Feed } from "./feed.js";
+import { shownError } from "./status.js";
+
+/** Who may watch a job, and what they see. The two are apart so that many jobs can be authorized with one read. */
+export class Viewing {
+  readonly #core: Core;
+  readonly #feed: Feed;
+
+  constructor(core: Core, feed: Feed) {
+    this.#core = core;
+    this.#feed = feed;
+  }
+
+  /** Has only the jobs that exist and that the caller may watch. */
+  async roles(caller: Caller, ids: readonly string[]): Promise<Map<string, Role>> {
+    const roles = new Map<string, Role>();
+    for (const job of ids.length > 0 ? await this.#core.store.read(() => peekJobs(ids.map(parseId))) : []) {
+      const role = await this.roleOn(caller, job);
+      if (role) roles.set(String(job.id), role);
+    }
+    return roles;
+  }
+
+  /** Being asked a question gives no right to the log. */
+  roleOn(caller: Caller, job: JobRow): Promise<Role | undefined> {
+    return standingRole(this.#core, caller, job);
+  }
+
+  async *events(id: string, role: Role, after: number, signal?: AbortSignal): AsyncGenerator<JobEvent> {
+    for await (const event of this.#feed.events(parseId(id), after, signal)) {
+      yield event.kind === "result" ? { ...event, error: shownError(event.error, role) } : event;
+    }
+  }
+}

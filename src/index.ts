@@ -1,0 +1,35 @@
+export { createApp } from "./app/create-app.js";
+export type { AppOptions, ExtrasOf } from "./app/options.js";
+export type * from "./app/types.js";
+export { defineJob, type JobSpec } from "./job/define.js";
+export type * from "./job/types.js";
+export type { HookName, Hooks } from "./lifecycle/hooks.js";
+export { Job, type StoredJob } from "./lifecycle/job.js";
+export type { JobRequest, MethodSelector, Module } from "./lifecycle/modules.js";
+export type { Handle, Pool } from "./lifecycle/pools.js";
+export type { Tracker } from "./lifecycle/tracker.js";
+export type * from "./model/definition.js";
+export type { Duration } from "./model/duration.js";
+export type { ErrorRecord } from "./model/error-record.js";
+export * from "./model/errors.js";
+export type * from "./model/events.js";
+export type { Allocation, ExecutionDemand } from "./model/execution.js";
+export type {
+  AttemptSummary,
+  BlockedBy,
+  Caller,
+  FinalState,
+  JobState,
+  JobStatus,
+  LiveStatus,
+  Outcome,
+  Question,
+  StepSummary,
+} from "./model/job.js";
+export { isFinal } from "./model/job.js";
+export type { ListedJob, ListPage, ListQuery } from "./model/listing.js";
+export type { Logger } from "./model/logger.js";
+export type * from "./model/operations.js";
+export type { Progress, ProgressLevel } from "./model/progress.js";
+export type * from "./model/start-options.js";
+export { fromDrizzle, fromKysely, fromPrisma } from "./store/adapters.js";

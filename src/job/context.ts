@@ -1,0 +1,147 @@
+import type { Job } from "../lifecycle/job.js";
+import type { Method } from "../lifecycle/modules.js";
+import type { AnyJob } from "../model/definition.js";
+import { validate } from "../model/schema.js";
+import { each } from "./each.js";
+import { Journal } from "./journal.js";
+import { emit, logOf, publish } from "./output.js";
+import type { Identity } from "./recorder.js";
+import { Scope } from "./scope.js";
+import { step, transaction } from "./steps.js";
+import type { JobContext, Log } from "./types.js";
+import { ask, children, receive, sleep } from "./waits.js";
+
+type Member<Name extends keyof JobContext> = JobContext[Name];
+
+/**
+ * What a handler gets as `job`. Its members are made on use, so a handler pays only for what it touches, and they are
+ * bound, so it can destructure them.
+ */
+export class Context implements JobContext {
+  readonly lifecycle: Job;
+  readonly #identity: Identity;
+  #definition: AnyJob | undefined;
+  #made: Scope | undefined;
+  #log: Log | undefined;
+
+  constructor(lifecycle: Job, identity: Identity, scope?: Scope) {
+    this.lifecycle = lifecycle;
+    this.#identity = identity;
+    this.#made = scope;
+  }
+
+  /** A definition's handler as a method of its module. */
+  static methodOf(definition: AnyJob): Method {
+    return (input: unknown, context: Context) => {
+      context.#definition = definition;
+      const value = validate(definition.input, input, "input");
+      return value instanceof Promise
+        ? value.then((late) => definition.run(late, context))
+        : definition.run(value, context);
+    };
+  }
+
+  /** Nothing if the handler never recorded or reported anything. */
+  static journalOf(context: Context): Journal | undefined {
+    return context.#made?.run.journal;
+  }
+
+  get #scope(): Scope {
+    this.#made ??= new Scope({
+      journal: new Journal(this.lifecycle, this.#identity.recorder),
+      identity: this.#identity,
+      // A hook may have put a method of its own in a definition's place.
+      definition: this.#definition ?? { name: String(this.lifecycle.rq.type), run() {} },
+    });
+    return this.#made;
+  }
+
+  get id(): string {
+    return this.#identity.id;
+  }
+
+  get tenant(): string {
+    return this.#identity.tenant;
+  }
+
+  get principal(): string | undefined {
+    return this.#identity.principal;
+  }
+
+  get rowId(): string | undefined {
+    return this.#identity.rowId;
+  }
+
+  get parentId(): string | undefined {
+    return this.#identity.options.ancestors?.[0]?.toString();
+  }
+
+  get attempt(): number {
+    return this.#identity.attempt;
+  }
+
+  get signal(): AbortSignal {
+    return this.lifecycle.signal;
+  }
+
+  get log(): Log {
+    this.#log ??= logOf(this.#scope);
+    return this.#log;
+  }
+
+  get progress(): Member<"progress"> {
+    return this.#scope.progress;
+  }
+
+  get emit(): Member<"emit"> {
+    return (channel, chunk) => emit(this.#scope, channel, chunk);
+  }
+
+  get publish(): Member<"publish"> {
+    return (details) => publish(this.#scope, details);
+  }
+
+  get markEffect(): Member<"markEffect"> {
+    return () => void this.#identity.recorder.markEffect();
+  }
+
+  get step(): Member<"step"> {
+    return (name, fn) => step(this.#scope, name, fn) as never;
+  }
+
+  get transaction(): Member<"transaction"> {
+    return (name, fn) => transaction(this.#scope, name, fn as never) as never;
+  }
+
+  get each(): Member<"each"> {
+    // The app's own subclass has its globals, generators and pools.
+    const contextOf = (item: Scope): Context =>
+      new (this.constructor as typeof Context)(this.lifecycle, this.#identity, item);
+    return (name, items, fn, options) =>
+      each(this.#scope, name, items, (value, item) => fn(value as never, contextOf(item)), options) as never;
+  }
+
+  get ask(): Member<"ask"> {
+    return (name, prompt, options) => ask(this.#scope, name, prompt, options);
+  }
+
+  get answerOf(): Member<"answerOf"> {
+    return (name, key) => this.#scope.answers.get(this.#scope.pathOf(name, key));
+  }
+
+  get sleep(): Member<"sleep"> {
+    return (name, duration) => sleep(this.#scope, name, duration);
+  }
+
+  get receive(): Member<"receive"> {
+    return (name, options) => receive(this.#scope, name, options);
+  }
+
+  get call(): Member<"call"> {
+    return async (name, definition, input) => (await children(this.#scope, "call", name, definition, [input]))[0];
+  }
+
+  get map(): Member<"map"> {
+    return (name, definition, inputs) => children(this.#scope, "map", name, definition, inputs);
+  }
+}

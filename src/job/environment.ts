@@ -1,0 +1,109 @@
+import { hookTable } from "../lifecycle/hooks.js";
+import { type Environment, Job, type StoredJob } from "../lifecycle/job.js";
+import { defaultSelector, type JobRequest, type Method, type MethodSelector, moduleMap } from "../lifecycle/modules.js";
+import type { Pool } from "../lifecycle/pools.js";
+import type { AnyJob } from "../model/definition.js";
+import { milliseconds } from "../model/duration.js";
+import { ConfigError } from "../model/errors.js";
+import type { Logger } from "../model/logger.js";
+import type { Store } from "../store/store.js";
+import { Context } from "./context.js";
+import { Inline } from "./inline.js";
+import type { Identity } from "./recorder.js";
+
+export interface Surroundings {
+  on?: object | readonly object[];
+  globals?: object;
+  generators?: object;
+  pools?: object;
+  methodSelector?: MethodSelector;
+}
+
+/** An attempt, which wants to see the context that its handler was given. */
+export type Host = StoredJob & Identity & { context: Context | undefined };
+
+/** What a `Job` has of its own, and these may replace. */
+const REPLACEABLE = ["uuid", "logger"];
+const FIELDS = ["rq", "parent", "module", "result", "error", "stored", "lifecycle"];
+
+/** Joins the app's definitions, hooks and extras to the lifecycle. */
+export function createEnvironment(
+  app: object,
+  store: Store,
+  definitions: readonly AnyJob[],
+  logger: Logger,
+  given: Surroundings,
+): Environment {
+  const globals: [string, unknown][] = Object.entries(given.globals ?? {});
+  const generators: [string, (job: Job) => unknown][] = Object.entries(given.generators ?? {});
+  const pools: Record<string, Pool> = { ...given.pools };
+  class AppJob extends Job {}
+  class AppContext extends Context {}
+
+  for (const [name, generate] of generators) {
+    if (typeof generate !== "function") throw new ConfigError(`generators.${name}: expected a function.`);
+  }
+  for (const name of new Set([...globals, ...generators, ...Object.entries(pools)].map(([name]) => name))) {
+    if (FIELDS.includes(name) || name in Context.prototype || (name in Job.prototype && !REPLACEABLE.includes(name))) {
+      throw new ConfigError(`"${name}" is a member of every job, so no global, generator or pool can have that name.`);
+    }
+    Object.defineProperty(AppContext.prototype, name, {
+      get(this: Context): unknown {
+        return Reflect.get(this.lifecycle, name);
+      },
+    });
+  }
+  for (const [name, pool] of Object.entries(pools)) {
+    if (typeof pool?.acquire !== "function" || typeof pool.release !== "function") {
+      throw new ConfigError(`pools.${name}: expected an object with acquire() and release(resource).`);
+    }
+    if ([...globals, ...generators].some(([other]) => other === name))
+      throw new ConfigError(`pools.${name}: a global or generator has the same name.`);
+    Object.defineProperty(AppJob.prototype, name, {
+      get(this: Job): unknown {
+        return this.handle(name);
+      },
+    });
+  }
+
+  const env: Environment = {
+    app,
+    logger,
+    pools,
+    hooks: hookTable([given.on ?? []].flat()),
+    selector: given.methodSelector ?? defaultSelector,
+    modules: moduleMap(definitions.map((definition) => [definition.name, timed(definition)])),
+
+    create(rq: JobRequest, stored?: StoredJob): Job {
+      const job = new AppJob(env, rq, stored);
+      for (const [name, value] of globals) Reflect.set(job, name, value);
+      try {
+        for (const [name, generate] of generators) Reflect.set(job, name, generate.call(job, job));
+      } catch (error) {
+        if (!stored) throw error;
+        // An attempt has nobody to throw to, so it fails through the lifecycle.
+        job.interrupt(error instanceof Error ? error : new Error(String(error)));
+      }
+      return job;
+    },
+
+    contextOf(job: Job): Context {
+      const host = job.stored as Host | undefined;
+      if (!host) return new AppContext(job, new Inline(job, store));
+      host.context ??= new AppContext(job, host);
+      return host.context;
+    },
+  };
+  return env;
+}
+
+/** An attempt has its timeout from the start. An inline job gets it once its method is known, unless it has its own. */
+function timed(definition: AnyJob): Method {
+  const method = Context.methodOf(definition);
+  if (definition.timeout === undefined) return method;
+  const timeout = milliseconds(definition.timeout, "timeout");
+  return function (this: Job, input, context) {
+    if (!this.stored && !this.limited) this.setMaxLatency(timeout);
+    return method(input, context);
+  };
+}

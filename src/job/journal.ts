@@ -1,0 +1,198 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { Wait } from "../engine/wait.js";
+import type { Job } from "../lifecycle/job.js";
+import { AbortError, ConfigError } from "../model/errors.js";
+import type { Step, StepKind } from "../store/rows.js";
+import { rebuildFailure, storeFailure } from "./failure.js";
+import type { Recorded, Recorder } from "./recorder.js";
+
+/** The step that the running code is inside. Work that a step sets off inherits this, so it says whose it is. */
+const inside = new AsyncLocalStorage<{ journal: Journal; name: string; open: boolean }>();
+
+/** A call made after the handler was given up never settles, so no `catch` or `finally` runs. */
+export function never<T>(): Promise<T> {
+  return new Promise(() => {});
+}
+
+/** One run of a handler: what it replays, what it records, and when it has nothing left to do but wait. */
+export class Journal {
+  readonly job: Job;
+  readonly recorder: Recorder;
+  /** What it suspends for. With none, it is handed back. */
+  readonly waits: Wait[] = [];
+  /** Nothing is recorded yet, so a second run would be no replay. */
+  pristine: boolean;
+  #closed = false;
+  #leaving = false;
+  #busy = 0;
+  readonly #steps = new Set<Promise<unknown>>();
+  readonly #failures: { name: string; error: unknown; passed: boolean }[] = [];
+  /** Marks of log lines that no recorded step has followed. */
+  #trailing: string[] = [];
+  #resolved: { at: number; resume(): void }[] = [];
+
+  constructor(job: Job, recorder: Recorder) {
+    this.job = job;
+    this.recorder = recorder;
+    this.pristine = recorder.recorded.size === 0;
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  get currentStep(): string | undefined {
+    const step = inside.getStore();
+    return step?.journal === this && step.open ? step.name : undefined;
+  }
+
+  /** Whether a new step or item may begin. After a cancel or a timeout, this throws. */
+  mayProceed(): boolean {
+    const reason = this.job.abortReason;
+    const shutdown = reason instanceof AbortError && reason.code === "shutdown";
+    if (reason && !shutdown) throw reason;
+    if (this.#closed) return false;
+    if (!this.recorder.yielding || this.currentStep !== undefined) return true;
+    this.waits.length = 0;
+    this.#leave();
+    return false;
+  }
+
+  /** The record of that name, if an earlier run left one. */
+  find(name: string, kind: StepKind): Recorded | undefined {
+    for (const failure of this.#failures) failure.passed = true;
+    const recorded = this.recorder.recorded.get(name);
+    if (recorded && recorded.kind !== kind) {
+      throw new ConfigError(
+        `"${shown(name)}" was recorded by job.${recorded.kind}, and is now used by job.${kind}. Give the new call a new name.`,
+      );
+    }
+    if (recorded) this.#trailing = [];
+    return recorded;
+  }
+
+  /** Gives the record's value, or throws its error again. */
+  replay({ name, value, error }: Step): string {
+    if (!error) return value as string;
+    const rebuilt = rebuildFailure(error);
+    this.#failures.push({ name, error: rebuilt, passed: false });
+    throw rebuilt;
+  }
+
+  /** Runs a step. `work` gives its encoded value, and has stored it already if it says so. */
+  async perform(name: string, work: () => Promise<{ value: string; stored?: true }>): Promise<string> {
+    const step = { journal: this, name, open: true };
+    const run = async (): Promise<string> => {
+      await this.recorder.markEffect();
+      const began = performance.now();
+      try {
+        const { value, stored } = await inside.run(step, work);
+        if (!stored) this.put({ name, kind: "step", value }, performance.now() - began);
+        return value;
+      } catch (error) {
+        this.fail({ name, kind: "step" }, error, performance.now() - began);
+        throw error;
+      } finally {
+        step.open = false;
+        await this.recorder.flush();
+      }
+    };
+    const running = run();
+    this.#steps.add(running);
+    try {
+      return await this.during(running);
+    } finally {
+      this.#steps.delete(running);
+    }
+  }
+
+  put(step: Step, took?: number): void {
+    this.#trailing = [];
+    this.recorder.put(step, took);
+  }
+
+  /** A failure that an abort caused is not the step's own, and is not recorded. */
+  fail(step: Step, error: unknown, took?: number): void {
+    if (this.job.abortReason) return;
+    this.#failures.push({ name: step.name, error, passed: false });
+    this.recorder.put({ ...step, error: storeFailure(error) }, took);
+  }
+
+  /** Marks a log line as stored. Gives false if an earlier run had. */
+  mark(name: string): boolean {
+    if (this.recorder.recorded.has(name)) return false;
+    this.#trailing.push(name);
+    this.recorder.put({ name, kind: "mark" });
+    return true;
+  }
+
+  /** Holds off a suspension until `work` settles. */
+  async during<T>(work: Promise<T>): Promise<T> {
+    const release = this.hold();
+    try {
+      return await work;
+    } finally {
+      release();
+      if (this.#closed && !this.job.straggler) await never();
+    }
+  }
+
+  /** Holds off a suspension until the returned function is called. */
+  hold(): () => void {
+    let held = true;
+    this.#busy++;
+    return () => {
+      if (!held) return;
+      held = false;
+      if (--this.#busy === 0 && this.#leaving) this.#leave();
+    };
+  }
+
+  /** Resolves when the wait has ended: in a later run, unless the job is inline. */
+  wait(wait: Wait): Promise<Recorded> {
+    if (this.recorder.waitInPlace) return this.recorder.waitInPlace(wait);
+    this.waits.push(wait);
+    this.#leave();
+    return never();
+  }
+
+  /** Ended waits resume their code in the order in which they ended, so that a race has one winner in every run. */
+  inOrder({ at }: Recorded): Promise<void> {
+    const ordered = new Promise<void>((resume) => this.#resolved.push({ at, resume }));
+    this.#resolved.sort((a, b) => a.at - b.at);
+    setImmediate(() => this.#resolved.shift()?.resume());
+    return this.during(ordered);
+  }
+
+  /** A turn of the event loop lets the handler's other branches reach their own steps and waits first. */
+  #leave(): void {
+    this.#leaving = true;
+    setImmediate(() => {
+      if (this.#busy > 0 || this.#closed) return;
+      this.#closed = true;
+      this.job.suspend();
+    });
+  }
+
+  /** Gives a promise if steps are still in flight, as beside one that failed. */
+  close(): Promise<unknown> | undefined {
+    this.#closed = true;
+    return this.#steps.size > 0 ? Promise.allSettled([...this.#steps]) : undefined;
+  }
+
+  /**
+   * What a retry must do again: the failures that led to `error` or that the handler never got past, and the log
+   * lines of work that will really be repeated.
+   */
+  forgotten(error: unknown): string[] {
+    const chain = new Set<unknown>();
+    for (let link = error; link != null && !chain.has(link); link = Object(link).cause) chain.add(link);
+    const failures = this.#failures.filter((failure) => !failure.passed || chain.has(failure.error));
+    return [...failures.map((failure) => failure.name), ...this.#trailing];
+  }
+}
+
+/** A stored name as its user wrote it. */
+export function shown(name: string): string {
+  return decodeURIComponent(name.slice(1));
+}

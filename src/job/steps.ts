@@ -1,0 +1,33 @@
+import { ConfigError } from "../model/errors.js";
+import { decode, encode } from "../model/values.js";
+import type { Step } from "../store/rows.js";
+import type { Scope } from "./scope.js";
+
+type Work = (path: string, keep: (value: unknown) => string) => Promise<{ value: string; stored?: true }>;
+
+/** The value is decoded on the first run too, so that it is what a replay will give. */
+async function recordOnce(scope: Scope, name: string, fn: unknown, work: Work): Promise<unknown> {
+  const { journal } = scope.run;
+  if (typeof fn !== "function")
+    throw new ConfigError(`Step "${name}" needs a function. Pass \`() => work()\`, not \`work()\`.`);
+  const path = scope.claim(name, "use job.each");
+  const recorded = journal.find(path, "step");
+  if (recorded) return decode(journal.replay(recorded));
+  if (!journal.mayProceed()) return scope.halt();
+  return decode(await journal.perform(path, () => work(path, (value) => encode(value, `step "${name}"`))));
+}
+
+export function step(scope: Scope, name: string, fn: () => unknown): Promise<unknown> {
+  return recordOnce(scope, name, fn, async (_, keep) => ({ value: keep(await fn()) }));
+}
+
+export function transaction(scope: Scope, name: string, fn: (tx: unknown) => unknown): Promise<unknown> {
+  return recordOnce(scope, name, fn, async (path, keep) => {
+    const stepOf = (value: unknown): Step => ({ name: path, kind: "step", value: keep(value) });
+    const { value } = await scope.run.journal.recorder.transact((connection) => {
+      const given = fn(connection) as PromiseLike<unknown> | undefined;
+      return typeof given?.then === "function" ? Promise.resolve(given).then(stepOf) : stepOf(given);
+    });
+    return { value: value as string, stored: true };
+  });
+}

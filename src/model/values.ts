@@ -1,0 +1,106 @@
+import { DevalueError, parse, stringify } from "devalue";
+import { InvalidInputError } from "./errors.js";
+import { exceeds } from "./text.js";
+
+export const MAX_VALUE_BYTES = 4 * 1024 * 1024;
+export const MAX_FIELDS_BYTES = 64 * 1024;
+const MAX_DEPTH = 100;
+/** Shared objects and sparse arrays are small when stored, and can be vast as JSON. */
+const MAX_PLAIN_NODES = 2 * MAX_VALUE_BYTES;
+/** Marks devalue's format. No JSON text starts with it. */
+const RICH = "~";
+
+/** One line of text that any database keeps as it is: JSON where that loses nothing, which is several times faster. */
+export function encode(value: unknown, path: string, maxBytes: number = MAX_VALUE_BYTES): string {
+  if (value === undefined) return RICH;
+  budget = maxBytes;
+  const text = isJson(value, 0) ? JSON.stringify(value) : encodeRich(value, path);
+  if (exceeds(text, maxBytes)) {
+    const message = `is larger than ${maxBytes / 1024} KiB. Store it elsewhere and pass a reference`;
+    throw new InvalidInputError(path, message, "value-too-large");
+  }
+  return text;
+}
+
+export function decode<T = unknown>(text: string): T {
+  if (!text.startsWith(RICH)) return JSON.parse(text);
+  return (text === RICH ? undefined : parse(text.slice(1))) as T;
+}
+
+export function decodeOptional<T = unknown>(text: string | null | undefined): T | undefined {
+  return text == null ? undefined : decode<T>(text);
+}
+
+/** Encodes `details` or `metadata`. */
+export function encodeFields(fields: unknown, path: string): string {
+  if (typeof fields !== "object" || fields === null || Array.isArray(fields)) {
+    throw new InvalidInputError(path, "expected an object");
+  }
+  return encode(fields, path, MAX_FIELDS_BYTES);
+}
+
+/** Bounds the walk, since an object that is shared many times over is small in memory and vast as JSON. */
+let budget = 0;
+
+function isJson(value: unknown, depth: number): boolean {
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
+  if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
+  if (typeof value !== "object" || depth >= MAX_DEPTH || --budget < 0) return false;
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Array.prototype) {
+    for (const item of value as unknown[]) if (!isJson(item, depth + 1)) return false;
+    return true;
+  }
+  if (prototype !== Object.prototype) return false;
+  for (const key in value) if (!isJson((value as Record<string, unknown>)[key], depth + 1)) return false;
+  return true;
+}
+
+function encodeRich(value: unknown, path: string): string {
+  checkDepth(value, path, 0, new Set());
+  try {
+    // devalue leaves half of a surrogate pair as it is, and UTF-8 cannot carry one.
+    return RICH + stringify(value).replace(/\p{Surrogate}/gu, (half) => `\\u${half.charCodeAt(0).toString(16)}`);
+  } catch (error) {
+    if (!(error instanceof DevalueError)) throw error;
+    throw new InvalidInputError(path + error.path, `cannot be stored (${error.message})`, "unstorable-value");
+  }
+}
+
+function checkDepth(value: unknown, path: string, depth: number, seen: Set<unknown>): void {
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return;
+  if (depth >= MAX_DEPTH) {
+    throw new InvalidInputError(path, `is nested more than ${MAX_DEPTH} levels deep`, "value-too-large");
+  }
+  seen.add(value);
+  const items = value instanceof Map ? [...value].flat() : value instanceof Set ? value : Object.values(value);
+  for (const item of items) checkDepth(item, path, depth + 1, seen);
+}
+
+/** The value as JSON can carry it: times and big integers as strings, bytes in base64, maps and sets as arrays. */
+export function toPlain(value: unknown): unknown {
+  let left = MAX_PLAIN_NODES;
+  const path = new Set<unknown>();
+  const plain = (item: unknown): unknown => {
+    if (typeof item === "bigint" || item instanceof RegExp || item instanceof URLSearchParams) return String(item);
+    if (typeof item !== "object" || item === null) return item;
+    if (item instanceof Date || item instanceof URL) return item.toJSON();
+    if (item instanceof ArrayBuffer) return base64(new Uint8Array(item));
+    if (ArrayBuffer.isView(item)) return base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength));
+    if (path.has(item)) return "[circular]";
+    left -= 1 + (Array.isArray(item) ? item.length : 0);
+    if (left < 0) return "[too large]";
+    path.add(item);
+    const copy =
+      Symbol.iterator in item
+        ? Array.from(item as Iterable<unknown>, plain)
+        : Object.fromEntries(Object.entries(item).map(([key, field]) => [key, plain(field)]));
+    path.delete(item);
+    return copy;
+  };
+  return plain(value);
+}
+
+function base64(bytes: Uint8Array): string {
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}

@@ -1,0 +1,78 @@
+import { createHash } from "node:crypto";
+import { all, first, oneOf, raw, Sql, sql } from "../query.js";
+import type { ClaimedJob, Head } from "../rows.js";
+import { claimedColumns } from "../sql/jobs.js";
+import type { Moves } from "../store.js";
+import { NOW } from "./functions.js";
+
+type Ids = { id: number }[];
+
+/** A call that must not run twice. After a lost reply, `recall` gives its rows again from the ids in its receipt. */
+export class Once extends Sql {
+  readonly recall: (ids: number[]) => Sql;
+
+  constructor(call: Sql, recall = (ids: number[]): Sql => sql`select unnest(${`{${ids}}`}::int8[]) as id`) {
+    super(call.strings, call.values);
+    this.recall = recall;
+  }
+}
+
+function json(items: readonly object[]): Sql {
+  return sql`${items.length > 0 ? JSON.stringify(items) : null}::text::json`;
+}
+
+// An encoded value holds no control character, so values travel joined by one, with nothing to escape.
+export const moves: Moves = {
+  *insert(insertions, worker) {
+    let count = 0;
+    const templates = insertions.map(({ template, inputs }) => {
+      count += inputs.length;
+      return { first: count - inputs.length, ...template };
+    });
+    const bodies = insertions.map(({ inputs }) => inputs.join("\n")).join("\x1e");
+    const call = sql`select id from jobwire.insert_jobs(${json(templates)}, ${bodies}, ${worker ?? null}::int8)`;
+    const [stored, claimed] = yield* all<Ids[number]>(new Once(call));
+    return { id: (stored as Ids[number]).id, claimed: claimed !== undefined };
+  },
+
+  heads(cursors) {
+    return all<Head>(sql`select * from jobwire.heads(${JSON.stringify(cursors)})`);
+  },
+
+  claim({ worker, ranges, limit }) {
+    const recall = (ids: number[]): Sql =>
+      sql`select ${raw(claimedColumns(NOW))} from jobwire.jobs where id ${oneOf(ids)} and worker = ${worker}`;
+    return all<ClaimedJob>(
+      new Once(sql`select * from jobwire.claim(${worker}, ${json(ranges)}, ${limit}::int)`, recall),
+    );
+  },
+
+  *append({ jobs, chunks, drops, steps }) {
+    const call = sql`select id from jobwire.append(${json(jobs)}, ${json(chunks)}, ${json(drops)}, ${json(steps)})`;
+    // Only events would be doubled by a second run.
+    return (yield* all<Ids[number]>(chunks.length > 0 ? new Once(call) : call)).map((job) => job.id);
+  },
+
+  *finish(finishes) {
+    const left = yield* all<Ids[number]>(sql`
+      select id from jobwire.finish(
+        ${`{${finishes.map((finish) => finish.id)}}`},
+        ${`{${finishes.map((finish) => finish.epoch)}}`},
+        ${finishes.map((finish) => finish.result).join("\n")}
+      )`);
+    return left.map((job) => job.id);
+  },
+
+  *nextTurn() {
+    return ((yield* first(sql`select nextval('jobwire.ids') as id`)) as Ids[number]).id;
+  },
+
+  *lock(names) {
+    if (names.length === 0) return;
+    const short = names.map((name) => (name.length < 200 ? name : createHash("sha256").update(name).digest("base64")));
+    // A real update, so that a user's repeatable-read transaction fails rather than reading past a rival's commit.
+    yield sql`
+      insert into jobwire.locks select name, ${raw(NOW)} from unnest(${[...new Set(short)]}::text[]) name order by name
+      on conflict (name) do update set at = excluded.at`;
+  },
+};

@@ -1,0 +1,113 @@
+import { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import pg, { type ClientConfig, type Pool, type PoolClient } from "pg";
+import { DatabaseError } from "../../model/errors.js";
+import { within } from "../../model/timer.js";
+import { Contended, type StoreOptions, type WriteOptions } from "../store.js";
+
+const CONNECT_MS = 5000;
+/** How long a caller waits to learn what became of a write whose connection broke. */
+const RESOLVE_MS = 10_000;
+/** Deadlock, lock timeout and serialization failure: the transaction was undone, and can simply run again. */
+const CONFLICT = /^(40001|40P01|55P03)$/;
+/** The server is going down, coming up, out of connections, read-only after a failover, or has ended the session. */
+const GONE = /^(08...|57P0.|53300|25006|25P03)$/;
+
+/** Lends connections, and runs work again when one breaks or a transaction conflicts. */
+export class Sessions {
+  readonly pool: Pool;
+  readonly #owned: boolean;
+  readonly #onHealth: StoreOptions["onHealth"];
+  readonly #sockets = new Set<Socket>();
+  readonly #lent = new Set<PoolClient>();
+  #closed = false;
+
+  constructor(target: string | Pool, onHealth: StoreOptions["onHealth"]) {
+    this.#owned = typeof target === "string";
+    this.#onHealth = onHealth;
+    this.pool = typeof target === "string" ? this.#createPool(target) : target;
+  }
+
+  #createPool(connectionString: string): Pool {
+    const stream = (): Socket => {
+      const socket = new Socket().on("close", () => this.#sockets.delete(socket));
+      this.#sockets.add(socket);
+      return socket;
+    };
+    // A broken idle connection leaves the pool by itself; without a listener it would end the process.
+    return new pg.Pool({
+      connectionString,
+      stream,
+      max: 10,
+      connectionTimeoutMillis: CONNECT_MS,
+      idleTimeoutMillis: 60_000,
+      allowExitOnIdle: true,
+      keepAlive: true,
+      fallback_application_name: "jobwire",
+    }).on("error", () => {});
+  }
+
+  /** For a connection outside the pool. The pool hides the password from a spread. */
+  get config(): ClientConfig {
+    const { options } = this.pool;
+    return { connectionTimeoutMillis: CONNECT_MS, ...options, password: options.password };
+  }
+
+  /** `work` is told whether an earlier run may have committed. */
+  async run<T>(work: (client: PoolClient, doubt: boolean) => Promise<T>, options: WriteOptions = {}): Promise<T> {
+    let giveUpAt: number | undefined;
+    for (let tries = 0; ; tries++) {
+      if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
+      let client: PoolClient | undefined;
+      let broken = false;
+      const onBreak = (): void => {
+        broken = true;
+      };
+      try {
+        client = (await this.pool.connect()).on("error", onBreak);
+        this.#lent.add(client);
+        const value = await work(client, giveUpAt !== undefined);
+        this.#onHealth();
+        return value;
+      } catch (error) {
+        const { code = "", message = "" } = Object(error) as { code?: string; message?: string };
+        broken ||= !client || GONE.test(code) || message === "Query read timeout";
+        if (broken || code === "53100") {
+          if (client && broken) giveUpAt ??= performance.now() + RESOLVE_MS;
+          const failure = translate(error, broken);
+          if (!this.#closed && (!client || !broken)) this.#onHealth(failure as Error);
+          // A busy pool is no fault: its connections are in use, and one will come free.
+          const queued = message === "timeout exceeded when trying to connect" && this.#lent.size > 0;
+          if (!queued && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
+        } else if (!CONFLICT.test(code)) {
+          throw options.lent ? error : translate(error, false);
+        } else if (options.impatient && giveUpAt === undefined) {
+          throw new Contended();
+        }
+      } finally {
+        if (client && this.#lent.delete(client)) client.release(broken);
+        if (!broken) client?.off("error", onBreak);
+      }
+      await sleep(Math.random() * Math.min(broken ? 500 : 100, 5 * 2 ** tries));
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const client of this.#lent) client.release(true);
+    this.#lent.clear();
+    if (!this.#owned) return;
+    await within(500, this.pool.end());
+    for (const socket of this.#sockets) socket.destroy();
+  }
+}
+
+export function translate(error: unknown, broken: boolean): unknown {
+  const { code, message, severity } = Object(error) as { code?: string; message?: string; severity?: string };
+  if (broken)
+    return new DatabaseError("database-unavailable", `Cannot reach PostgreSQL: ${message || code}`, { cause: error });
+  if (severity === undefined) return error;
+  return new DatabaseError(code === "53100" ? "database-full" : "database-error", `PostgreSQL failed: ${message}`, {
+    cause: error,
+  });
+}

@@ -1,0 +1,98 @@
+import type { Socket } from "node:net";
+import pg, { type ClientConfig } from "pg";
+import { raw, sql } from "../query.js";
+import { TOPICS, type Topic } from "../store.js";
+import { execute } from "./connection.js";
+
+export const CHANNEL = "jobwire";
+/** Notifications are sent apart from commits and no closer than this, since PostgreSQL serializes those who notify. */
+const SPACING_MS = 5;
+const PING_MS = 5000;
+
+/** Carries signals between processes by LISTEN and NOTIFY. Losing one only costs a wait for the next poll. */
+export class Signals {
+  readonly #listeners = new Set<(topic: Topic) => void>();
+  readonly #unsent = new Set<Topic>();
+  readonly #sender = crypto.randomUUID();
+  readonly #config: ClientConfig | undefined;
+  readonly #notify: (payload: string) => Promise<unknown>;
+  #sending: Promise<void> | undefined;
+  #client: pg.Client | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  /** Without `config` there is no listening, as behind a pooler. */
+  constructor(config: ClientConfig | undefined, notify: (payload: string) => Promise<unknown>) {
+    this.#config = config;
+    this.#notify = notify;
+  }
+
+  announce(topic: Topic): void {
+    this.#tell([topic]);
+    this.#unsent.add(topic);
+    this.#sending ??= this.#send();
+  }
+
+  async #send(): Promise<void> {
+    do {
+      await new Promise(setImmediate);
+      const payload = [this.#sender, ...this.#unsent].join(" ");
+      this.#unsent.clear();
+      await this.#notify(payload).catch(() => {});
+      if (!this.#closed) await new Promise((resolve) => setTimeout(resolve, SPACING_MS));
+    } while (this.#unsent.size > 0);
+    this.#sending = undefined;
+  }
+
+  #tell(topics: readonly string[]): void {
+    for (const topic of TOPICS) if (topics.includes(topic)) for (const listener of this.#listeners) listener(topic);
+  }
+
+  subscribe(listener: (topic: Topic) => void): () => void {
+    this.#listeners.add(listener);
+    if (this.#config && !this.#client && !this.#closed) this.#listen(0);
+    return () => this.#listeners.delete(listener);
+  }
+
+  #listen(failures: number): void {
+    const client = new pg.Client(this.#config);
+    this.#client = client;
+    let lost = false;
+    const replace = (): void => {
+      if (lost || this.#closed) return;
+      lost = true;
+      this.#drop();
+      this.#timer = setTimeout(() => this.#listen(failures + 1), Math.min(5000, 100 * 2 ** failures)).unref();
+    };
+    const ping = (): void => {
+      if (lost || this.#closed) return;
+      this.#timer = setTimeout(() => execute(client, sql`select 1`).then(ping, replace), PING_MS).unref();
+    };
+    client.on("error", replace).on("notification", ({ payload = "" }) => {
+      if (!payload.startsWith(this.#sender)) this.#tell(payload.split(" "));
+    });
+    client
+      .connect()
+      .then(() => execute(client, sql`listen ${raw(CHANNEL)}`))
+      .then(() => {
+        failures = 0;
+        (client.connection.stream as Socket).unref();
+        // Anything may have happened while nobody listened.
+        this.#tell(TOPICS);
+        ping();
+      }, replace);
+  }
+
+  #drop(): void {
+    clearTimeout(this.#timer);
+    this.#client?.end().catch(() => {});
+    this.#client?.connection.stream.destroy();
+  }
+
+  /** Resolves once what was announced has been sent. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#drop();
+    await this.#sending;
+  }
+}

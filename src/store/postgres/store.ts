@@ -1,0 +1,221 @@
+import type { ClientBase, Pool } from "pg";
+import { ConfigError, DatabaseError } from "../../model/errors.js";
+import { within } from "../../model/timer.js";
+import { inTurn, isAdapter } from "../adapters.js";
+import { type Effect, first, type Program, raw, runAsync, type Sql, sql } from "../query.js";
+import { needsSchema, schema, storeSecret } from "../sql/schema.js";
+import type { Remote, Store, StoreOptions, Topic, WriteOptions } from "../store.js";
+import { execute, isDirect, performOn, statementOf } from "./connection.js";
+import { FUNCTIONS, NOW, PLANNER } from "./functions.js";
+import { moves, Once } from "./moves.js";
+import { Sessions, translate } from "./sessions.js";
+import { CHANNEL, Signals } from "./signals.js";
+
+/**
+ * A frozen process loses its locks before its lease ends. A short lock timeout breaks a deadlock sooner than
+ * PostgreSQL would, and frees the connection of a call that waits for a user's transaction.
+ */
+const SETTINGS = [
+  ...PLANNER,
+  "plan_cache_mode = force_generic_plan",
+  "idle_in_transaction_session_timeout = '5s'",
+  "lock_timeout = '200ms'",
+]
+  .map((setting) => `set local ${setting};`)
+  .join(" ");
+/** How long receipts and unused lock rows are kept. */
+const KEEP_MS = 3_600_000;
+
+export async function openPostgres(target: string | object, options: StoreOptions): Promise<Store> {
+  const sessions = new Sessions(target as string | Pool, options.onHealth);
+  try {
+    await sessions.run((client) => migrate(client, options.migrate));
+    return new PostgresStore(sessions, await sessions.run(isDirect));
+  } catch (error) {
+    await sessions.close();
+    throw error;
+  }
+}
+
+async function migrate(client: ClientBase, allowed: boolean): Promise<void> {
+  function* missing(): Program<boolean> {
+    const meta = yield* first(sql`select 1 from pg_tables where schemaname = 'jobwire' and tablename = 'meta'`);
+    return yield* needsSchema(meta !== undefined, allowed);
+  }
+  function* create(): Program {
+    yield sql`begin isolation level read committed; select pg_advisory_xact_lock(hashtext('jobwire schema'))`;
+    if (yield* missing()) {
+      const encoding = yield* first<{ serverEncoding: string }>(sql`show server_encoding`);
+      if (!/^(UTF8|SQL_ASCII)$/.test(encoding?.serverEncoding ?? "")) {
+        throw new DatabaseError(
+          "database-error",
+          "The database cannot hold all text. Create it with the encoding UTF8.",
+        );
+      }
+      // Asking first lets a role that was given the schema, and no right to create one, go on.
+      if (!(yield* first(sql`select 1 from pg_namespace where nspname = 'jobwire'`))) yield sql`create schema jobwire`;
+      const churning =
+        "with (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off)";
+      yield raw(schema({ id: "bigint", name: 'text collate "C"', clustered: "", churning }) + FUNCTIONS);
+      yield* storeSecret();
+    }
+    yield sql`commit`;
+  }
+  if (await runAsync(missing(), performOn(client))) await orRollBack(client, runAsync(create(), performOn(client)));
+}
+
+async function orRollBack<T>(client: ClientBase, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    // A connection that has timed out would keep the rollback waiting too. It is about to be destroyed.
+    if ((error as Error | undefined)?.message !== "Query read timeout") await execute(client, sql`rollback`);
+    throw error;
+  }
+}
+
+class PostgresStore implements Store {
+  readonly kind = "postgres";
+  readonly moves = moves;
+  readonly #sessions: Sessions;
+  readonly #signals: Signals;
+  readonly #direct: boolean;
+  readonly #prefix = crypto.randomUUID().replaceAll("-", "").slice(-16);
+  #writes = 0;
+
+  constructor(sessions: Sessions, direct: boolean) {
+    this.#sessions = sessions;
+    this.#direct = direct;
+    this.#signals = new Signals(direct ? sessions.config : undefined, (payload) =>
+      sessions.run((client) => execute(client, notification(payload), direct)),
+    );
+  }
+
+  #token(): string {
+    return this.#prefix + (this.#writes++).toString(36).padStart(8, "0");
+  }
+
+  read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
+    return this.#sessions.run((client) => runAsync(program(), performOn(client)), options);
+  }
+
+  move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
+    const token = this.#token();
+    return this.#sessions.run(
+      (client, doubt) =>
+        runAsync(program(), (effect) =>
+          effect instanceof Once
+            ? this.#once(client, effect, token, doubt)
+            : execute(client, effect as Sql, this.#direct),
+        ),
+      options,
+    );
+  }
+
+  async #once(client: ClientBase, call: Once, token: string, doubt: boolean): Promise<object[]> {
+    try {
+      const withReceipt = sql`
+        with q as materialized (${call}),
+          receipt as (insert into jobwire.receipts (token, ids) select ${token}, array_agg(id) from q)
+        select * from q`;
+      return await execute(client, withReceipt, this.#direct);
+    } catch (error) {
+      if (!doubt || (error as { constraint?: string }).constraint !== "receipts_pkey") throw error;
+      const ids = await execute(client, sql`select unnest(ids) as id from jobwire.receipts where token = ${token}`);
+      return execute(client, call.recall(ids.map((row) => (row as { id: number }).id)));
+    }
+  }
+
+  transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T> {
+    const begin = raw(`
+      begin isolation level read committed; ${options?.lent ? "" : SETTINGS}
+      insert into jobwire.receipts (token) values ('${this.#token()}') on conflict do nothing returning at`);
+    let value: T;
+    const attempt = async (client: ClientBase): Promise<T> => {
+      // The receipt is there already only if the last run committed, and then `value` is what that run gave.
+      const [receipt] = (await execute(client, begin)) as { at: number }[];
+      if (receipt) value = await runAsync(program(receipt.at), performOn(client, this.#direct && !options?.lent));
+      await execute(client, sql`commit`);
+      return value;
+    };
+    return this.#sessions.run((client) => orRollBack(client, attempt(client)), options);
+  }
+
+  within<T>(tx: object, program: () => Program<T>, topics: readonly Topic[]): Promise<T> {
+    const perform = performerOf(tx);
+    return inTurn(tx, async () => {
+      const value = await runAsync(program(), perform);
+      await perform(notification(topics.join(" ")));
+      return value;
+    }).catch((error: unknown) => {
+      // A conflict reaches the user as their driver gave it, since their own retry loop looks for its code.
+      throw /^40/.test((error as { code?: string }).code ?? "") ? error : translate(error, false);
+    });
+  }
+
+  announce(topic: Topic): void {
+    this.#signals.announce(topic);
+  }
+
+  subscribe(listener: (topic: Topic) => void): () => void {
+    return this.#signals.subscribe(listener);
+  }
+
+  async remote(statement: Sql): Promise<Remote> {
+    const { config } = this.#sessions;
+    const { ssl, password } = config;
+    // Functions cannot cross to a thread. The pool hides a TLS key from a spread, as it does the password.
+    const data = (fields: object): object =>
+      Object.fromEntries(
+        Object.entries(fields).filter(([name, value]) => typeof value !== "function" && name !== "types"),
+      );
+    const connection = {
+      ...data(config),
+      password: typeof password === "function" ? await password() : password,
+      ssl: typeof ssl === "object" ? { ...data(ssl), key: ssl.key } : ssl,
+    };
+    return { driver: "pg", connection, ...statementOf(statement) };
+  }
+
+  async tidy(churned: boolean): Promise<void> {
+    await this.#sessions.run(async (client) => {
+      for (const table of [raw("jobwire.receipts"), raw("jobwire.locks")]) {
+        await execute(
+          client,
+          sql`delete from ${table} where ctid = any (array(
+            select ctid from ${table} where at < (select ${raw(NOW)} - ${KEEP_MS}) limit 200000 for update skip locked))`,
+        );
+      }
+      // Autovacuum wakes once a minute, by when a busy queue has left millions of dead rows in front of its claims.
+      if (churned)
+        await client.query("vacuum (skip_locked, index_cleanup on) jobwire.jobs, jobwire.holds, jobwire.slots");
+    });
+  }
+
+  async close(): Promise<void> {
+    await within(250, this.#signals.close());
+    await this.#sessions.close();
+  }
+}
+
+function notification(payload: string): Sql {
+  return sql`select pg_notify(${CHANNEL}, ${payload})::text`;
+}
+
+function performerOf(tx: object): (effect: Effect) => unknown {
+  if (isAdapter(tx)) {
+    return (effect) => {
+      const { text, values } = statementOf(effect as Sql);
+      return tx["~jobwire"](text, values);
+    };
+  }
+  if ("totalCount" in tx) {
+    throw new ConfigError("tx: a pool is not a transaction. Pass the client from pool.connect(), after its BEGIN.");
+  }
+  if (!("escapeLiteral" in tx)) {
+    throw new ConfigError(
+      "tx: expected a pg client, or a transaction wrapped by fromDrizzle, fromKysely or fromPrisma.",
+    );
+  }
+  return performOn(tx as ClientBase);
+}

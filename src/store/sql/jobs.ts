@@ -1,0 +1,196 @@
+import {
+  all,
+  columns,
+  first,
+  forUpdate,
+  oneOf,
+  type Program,
+  perRow,
+  raw,
+  rows,
+  type Shape,
+  skipLocked,
+  snake,
+  sql,
+} from "../query.js";
+import type { JobRow, WholeJobRow } from "../rows.js";
+import type { Dialect } from "../store.js";
+
+export type Table = "jobs" | "archive";
+
+function shape(integers: string, texts: string): Shape {
+  return Object.fromEntries([
+    ...integers.split(/\s+/).map((name) => [name, "bigint"]),
+    ...texts.split(/\s+/).map((name) => [name, "text"]),
+  ]);
+}
+
+const FIXED = shape(
+  "id rank createdAt parentId rootId",
+  "tenant type key principal rowTable rowId repository coalesceKey",
+);
+export const CHANGING = shape(
+  `worker epoch attempt failures crashes seq revision logBytes linked awaited slotted admitted suspended stepped effect
+   children asks readyAt startedAt finishedAt wakeAt cancelAt`,
+  "lane state blockedBy gate ending error progress options",
+);
+const CARRIED: Shape = { input: "text", details: "text", metadata: "text" };
+const SAVED: Shape = { id: "bigint", ...CHANGING, result: "text" };
+
+export const JOB_SHAPE: Shape = { ...FIXED, ...CHANGING };
+export const WHOLE_JOB_SHAPE: Shape = { ...JOB_SHAPE, ...CARRIED, result: "text" };
+export const JOB_COLUMNS = columns(JOB_SHAPE);
+const WHOLE_JOB_COLUMNS = columns(WHOLE_JOB_SHAPE);
+
+/** The columns of a `ClaimedJob`, given the time. */
+export function claimedColumns(now: string): string {
+  return `id, epoch, attempt, tenant, lane, rank, input, linked, stepped, log_bytes, revision, options, principal, row_id,
+    row_table, ${now} - ready_at as waited`;
+}
+
+/** The columns that a plain success keeps as they are. */
+export const FINISH_COLUMNS = `id, created_at, ready_at, started_at, rank, epoch, attempt, failures, crashes, seq, revision,
+  log_bytes, stepped, effect, tenant, type, lane, key, principal, row_table, row_id, repository, coalesce_key, options,
+  progress, metadata, details, input`;
+
+export function* readClock(): Program<number> {
+  const [row] = yield* all<{ now: number }>(sql`select ${(dialect: Dialect) => dialect.now} as now`);
+  return (row as { now: number }).now;
+}
+
+/** One statement reads both tables, so a job that moves between them is seen once. */
+export function readJobs(ids: readonly number[]): Program<WholeJobRow[]> {
+  return all(sql`
+    select ${WHOLE_JOB_COLUMNS} from jobwire.jobs where id ${oneOf(ids)}
+    union all select ${WHOLE_JOB_COLUMNS} from jobwire.archive where id ${oneOf(ids)}`);
+}
+
+export function peekJobs(ids: readonly number[]): Program<JobRow[]> {
+  return all(sql`
+    select ${JOB_COLUMNS} from jobwire.jobs where id ${oneOf(ids)}
+    union all select ${JOB_COLUMNS} from jobwire.archive where id ${oneOf(ids)}`);
+}
+
+/** A root has a lower id than its descendants, so locking in id order guards a whole family with its root. */
+export function lockJobs(table: Table, ids: readonly number[]): Program<JobRow[]> {
+  return all(sql`
+    select ${JOB_COLUMNS} from jobwire.${raw(table)}
+    where id in (
+      select id from jobwire.${raw(table)} where id ${oneOf(ids)}
+      union select root_id from jobwire.${raw(table)} where id ${oneOf(ids)}
+    )
+    order by id ${forUpdate}`);
+}
+
+/** `result` is stored when it is set, and cleared when it is empty. */
+export type SavedJob = JobRow & { result?: string };
+const RESULT = raw("nullif(coalesce(r.result, j.result), '')");
+const ASSIGNMENTS = raw(
+  Object.keys(CHANGING)
+    .map(snake)
+    .map((name) => `${name} = r.${name}`)
+    .join(", "),
+);
+
+/** Leaves out nulls and what cannot change, which would be most of the bytes sent. */
+function changes(job: SavedJob): object {
+  const kept: Record<string, unknown> = {};
+  for (const name in SAVED) kept[name] = job[name as keyof SavedJob] ?? undefined;
+  return kept;
+}
+
+export function* saveJobs(jobs: readonly SavedJob[]): Program {
+  if (jobs.length === 0) return;
+  yield sql`
+    update jobwire.jobs as j set ${ASSIGNMENTS}, result = ${RESULT}
+    from ${rows(SAVED, jobs.map(changes))} where j.id = r.id`;
+}
+
+export function* moveJobs(from: Table, to: Table, jobs: readonly SavedJob[]): Program {
+  if (jobs.length === 0) return;
+  yield sql`
+    insert into jobwire.${raw(to)} (${columns(FIXED)}, ${columns(CARRIED)}, ${columns(CHANGING)}, result)
+    select ${columns(FIXED, "j.")}, ${columns(CARRIED, "j.")}, ${columns(CHANGING, "r.")}, ${RESULT}
+    from ${rows(SAVED, jobs.map(changes))} cross join jobwire.${raw(from)} j where j.id = r.id`;
+  yield sql`delete from jobwire.${raw(from)} where id ${oneOf(jobs.map((job) => job.id))}`;
+}
+
+function* ids(statement: ReturnType<typeof sql>): Program<number[]> {
+  return (yield* all<{ id: number }>(statement)).map((row) => row.id);
+}
+
+export function dueJobs(now: number, limit: number): Program<number[]> {
+  return ids(sql`select id from jobwire.jobs where wake_at <= ${now} order by wake_at limit ${limit} ${skipLocked}`);
+}
+
+export function openChildren(parents: readonly number[]): Program<number[]> {
+  return ids(sql`select id from jobwire.jobs where parent_id ${oneOf(parents)}`);
+}
+
+/** Reads every unfinished job, which is the price of claims that touch no index. Only rescue asks. */
+export function orphanedJobs(): Program<Pick<JobRow, "id" | "epoch">[]> {
+  return all(
+    sql`select id, epoch from jobwire.jobs where worker is not null and worker not in (select id from jobwire.workers)`,
+  );
+}
+
+export function readClaims(ids: readonly number[]): Program<Pick<JobRow, "id" | "epoch" | "cancelAt">[]> {
+  return all(sql`select id, epoch, cancel_at from jobwire.jobs where id ${oneOf(ids)} and worker is not null`);
+}
+
+/** Locks the job for a step to be stored, if that claim still holds it. */
+export function* holdsClaim(id: number, epoch: number): Program<boolean> {
+  const held = sql`
+    update jobwire.jobs set stepped = 1 where id = ${id} and epoch = ${epoch} and worker is not null returning id`;
+  return (yield* first(held)) !== undefined;
+}
+
+export function* anyRunning(): Program<boolean> {
+  return (yield* first(sql`select id from jobwire.jobs where worker is not null limit 1`)) !== undefined;
+}
+
+export function everyJob(): Program<Pick<JobRow, "id" | "type">[]> {
+  return all(sql`select id, type from jobwire.jobs union all select id, type from jobwire.archive order by id`);
+}
+
+export function readResults(ids: readonly number[]): Program<{ id: number; result: string }[]> {
+  return all(sql`select id, result from jobwire.archive where id ${oneOf(ids)}`);
+}
+
+export type KeyedJob = Pick<WholeJobRow, "id" | "tenant" | "type" | "key" | "input" | "rowId">;
+
+export function jobsByKey(keys: readonly { tenant: string; type: string; key?: string }[]): Program<KeyedJob[]> {
+  const from = (table: Table) => sql`
+    select j.id, j.tenant, j.type, j.key, j.input, j.row_id from jobwire.${raw(table)} j
+    where j.key = r.key and j.tenant = r.tenant and j.type = r.type`;
+  const data = keys.map(({ tenant, type, key }) => ({ tenant, type, key }));
+  return perRow({ tenant: "text", type: "text", key: "text" }, data, sql`${from("jobs")} union all ${from("archive")}`);
+}
+
+export interface RowRef {
+  tenant: string;
+  rowTable?: string | null;
+  rowId?: string | null;
+}
+
+export function busyRows(refs: readonly RowRef[]): Program<(RowRef & { id: number })[]> {
+  return perRow(
+    { tenant: "text", rowTable: "text", rowId: "text" },
+    refs.map(({ tenant, rowTable, rowId }) => ({ tenant, rowTable, rowId })),
+    sql`
+      select j.id, j.tenant, j.row_table, j.row_id from jobwire.jobs j
+      where j.tenant = r.tenant and j.row_table = r.row_table and j.row_id = r.row_id and j.parent_id is null`,
+  );
+}
+
+export function* lockCoalescing(keys: readonly string[]): Program<JobRow[]> {
+  if (keys.length === 0) return [];
+  return yield* all(
+    sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id ${forUpdate}`,
+  );
+}
+
+export function* replaceInputs(inputs: readonly { id: number; input: string }[]): Program {
+  if (inputs.length === 0) return;
+  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, inputs)} where j.id = r.id`;
+}

@@ -1,0 +1,35 @@
+import { all, first, oneOf, type Program, raw, skipLocked, sql } from "../query.js";
+import type { JobRow } from "../rows.js";
+
+export function* nextArchivedType(state: string, after: string): Program<string | undefined> {
+  const next = sql`select type from jobwire.archive where state = ${state} and type > ${after} order by type limit 1`;
+  return (yield* first<JobRow>(next))?.type;
+}
+
+export type Aged = Pick<JobRow, "id" | "createdAt"> & { finishedAt: number };
+
+export function oldestArchived(state: string, type: string, afterId: number, limit: number): Program<Aged[]> {
+  return all(sql`
+    select id, created_at, finished_at from jobwire.archive
+    where state = ${state} and type = ${type} and id > ${afterId} order by state, type, id limit ${limit}`);
+}
+
+/** Deletes the jobs with all that is theirs, but for those whose parent is retained or that an unfinished job needs. */
+export function* purgeJobs(ids: readonly number[], endedBefore: number): Program {
+  const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked">>(sql`
+    delete from jobwire.archive where id in (
+      select a.id from jobwire.archive a
+      where a.id ${oneOf(ids)} and a.finished_at <= ${endedBefore}
+        and (a.parent_id is null or (
+          not exists (select 1 from jobwire.jobs p where p.id = a.parent_id)
+          and not exists (select 1 from jobwire.archive p where p.id = a.parent_id)))
+        and not exists (select 1 from jobwire.needs n join jobwire.jobs j on j.id = n.job_id where n.needed_id = a.id)
+      ${skipLocked}
+    )
+    returning id, seq, stepped, linked`);
+  const owners = purged.filter((job) => job.seq > 0 || job.stepped || job.linked).map((job) => job.id);
+  if (owners.length === 0) return;
+  for (const table of ["events", "steps", "messages", "needs"]) {
+    yield sql`delete from jobwire.${raw(table)} where job_id ${oneOf(owners)}`;
+  }
+}

@@ -1,0 +1,213 @@
+import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite, { type Database } from "better-sqlite3";
+import { ConfigError, DatabaseError } from "../../model/errors.js";
+import { inTurn, isAdapter } from "../adapters.js";
+import { type Effect, first, type Program, render, runAsync, runSync, type Sql, sql } from "../query.js";
+import { readClock } from "../sql/jobs.js";
+import { needsSchema, schema, storeSecret } from "../sql/schema.js";
+import {
+  type Dialect,
+  type Remote,
+  type Store,
+  type StoreOptions,
+  TOPICS,
+  type Topic,
+  type WriteOptions,
+} from "../store.js";
+import { performAsync, performSync, spell, sqliteDialect } from "./connection.js";
+import { moves } from "./moves.js";
+
+/** How often to ask whether another connection has committed. The question costs microseconds. */
+const WATCH_MS = 25;
+const BEGIN = sql`begin immediate`;
+const COMMIT = sql`commit`;
+
+export async function openSqlite(target: string | object, options: StoreOptions): Promise<Store> {
+  const store = new SqliteStore(target as string | Database, options);
+  try {
+    await store.prepare();
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+class SqliteStore implements Store {
+  readonly kind = "sqlite";
+  readonly moves = moves;
+  readonly #db: Database;
+  readonly #borrowed: boolean;
+  readonly #options: StoreOptions;
+  readonly #dialect: Dialect;
+  readonly #perform: (effect: Effect) => unknown;
+  readonly #listeners = new Set<(topic: Topic) => void>();
+  #watch: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(target: string | Database, options: StoreOptions) {
+    // A user's file gets a connection of our own, which none of their transactions or settings can reach.
+    this.#borrowed = typeof target !== "string" && target.memory;
+    const file = typeof target === "string" ? target : target.name;
+    try {
+      this.#db = this.#borrowed
+        ? (target as Database)
+        : new Sqlite(file === ":memory:" ? file : resolve(file), { timeout: 0 });
+    } catch (cause) {
+      throw new DatabaseError(
+        "database-unavailable",
+        `Cannot open the database "${file}": ${(cause as Error).message}`,
+        { cause },
+      );
+    }
+    this.#options = options;
+    this.#dialect = sqliteDialect(options.skew);
+    this.#perform = performSync(this.#db, this.#dialect);
+  }
+
+  async prepare(): Promise<void> {
+    const db = this.#db;
+    const { migrate } = this.#options;
+    function* missing(): Program<boolean> {
+      const meta = yield* first(sql`select name from sqlite_schema where name = 'jobwire_meta'`);
+      return yield* needsSchema(meta !== undefined, migrate);
+    }
+    const create = await this.read(missing);
+    if (!db.memory) {
+      await this.#whenFree(() =>
+        db.exec("pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = 67108864"),
+      );
+    }
+    if (!create) return;
+    await this.move(function* () {
+      if (!(yield* missing())) return;
+      db.exec(spell(schema({ id: "integer", name: "text", clustered: "without rowid", churning: "" })));
+      db.exec(
+        "create table jobwire_counter (id integer, created_at integer); insert into jobwire_counter values (0, 0)",
+      );
+      yield* storeSecret();
+    });
+  }
+
+  read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
+    return this.#whenFree(() => runSync(program(), this.#perform), options);
+  }
+
+  move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
+    if (options?.readOnly) return this.read(program, options);
+    return this.#whenFree(() => {
+      this.#perform(BEGIN);
+      try {
+        const value = runSync(program(), this.#perform);
+        this.#perform(COMMIT);
+        return value;
+      } finally {
+        if (this.#db.inTransaction) this.#db.exec("rollback");
+      }
+    }, options);
+  }
+
+  transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T> {
+    return this.move(function* () {
+      return yield* program(yield* readClock());
+    }, options);
+  }
+
+  /** Waits out another writer on a timer, since SQLite's own wait would stop the event loop. */
+  async #whenFree<T>(work: () => T, options?: WriteOptions): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
+      try {
+        if (!this.#db.inTransaction) {
+          const value = work();
+          this.#options.onHealth();
+          return value;
+        }
+      } catch (thrown) {
+        const code = String((thrown as { code?: unknown } | undefined)?.code);
+        const passing = /^SQLITE_(FULL|IOERR|CANTOPEN)/.test(code);
+        if (!/^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(code)) {
+          const error = options?.lent && !passing ? thrown : translate(thrown, this.#db.name);
+          if (passing) this.#options.onHealth(error as Error);
+          if (!(passing && options?.patient)) throw error;
+          await sleep(250);
+        }
+      }
+      await sleep(1 + Math.random() * Math.min(tries, 20));
+    }
+  }
+
+  within<T>(tx: object, program: () => Program<T>, topics: readonly Topic[]): T | Promise<T> {
+    // On a file, the watch notices the commit. In memory nothing does, but by the next turn it has happened.
+    setImmediate(() => {
+      for (const topic of topics) this.announce(topic);
+    });
+    if (isAdapter(tx)) return inTurn(tx, () => runAsync(program(), performAsync(tx["~jobwire"], this.#dialect)));
+    const db = tx as Database;
+    if (!("pragma" in db) || (db.memory ? db !== this.#db : resolve(db.name) !== this.#db.name)) {
+      throw new ConfigError("tx: expected a better-sqlite3 database that is open on the app's own file.");
+    }
+    try {
+      return db.transaction(() => runSync(program(), performSync(db, this.#dialect))).immediate();
+    } catch (error) {
+      throw translate(error, db.name);
+    }
+  }
+
+  announce(topic: Topic): void {
+    for (const listener of this.#listeners) listener(topic);
+  }
+
+  subscribe(listener: (topic: Topic) => void): () => void {
+    this.#listeners.add(listener);
+    if (!this.#db.memory && !this.#closed) this.#watch ??= this.#watchFile();
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size > 0) return;
+      clearInterval(this.#watch);
+      this.#watch = undefined;
+    };
+  }
+
+  #watchFile(): NodeJS.Timeout {
+    const question = this.#db.prepare("pragma data_version").pluck();
+    let known: unknown;
+    return setInterval(() => {
+      try {
+        const version = question.get();
+        if (version === known) return;
+        known = version;
+      } catch {
+        // Whoever is told will meet the same fault, and report it.
+      }
+      for (const topic of TOPICS) this.announce(topic);
+    }, WATCH_MS).unref();
+  }
+
+  async remote(statement: Sql): Promise<Remote | undefined> {
+    if (this.#db.memory) return undefined;
+    const { text, values } = render(statement, this.#dialect);
+    return { driver: "better-sqlite3", connection: this.#db.name, text: spell(text), values };
+  }
+
+  async tidy(): Promise<void> {}
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#watch);
+    if (!this.#borrowed) this.#db.close();
+  }
+}
+
+function translate(error: unknown, file: string): unknown {
+  if (!(error instanceof Error) || error.name !== "SqliteError") return error;
+  const { code } = error as Error & { code: string };
+  if (code === "SQLITE_NOTADB") {
+    return new DatabaseError("not-a-database", `"${file}" is not a SQLite database. It was left as it is.`, {
+      cause: error,
+    });
+  }
+  const kind = code === "SQLITE_FULL" ? "database-full" : "database-error";
+  return new DatabaseError(kind, `SQLite failed on "${file}": ${error.message}`, { cause: error });
+}

@@ -1,0 +1,90 @@
+import type { Program, Shape, Sql } from "./query.js";
+import type { Append, Claim, ClaimedJob, Finish, Head, Insertion } from "./rows.js";
+
+/** What may have changed: ready jobs, due times, events and outcomes, or cancels. A signal only saves a wait. */
+export type Topic = "work" | "timers" | "events" | "cancels";
+export const TOPICS: readonly Topic[] = ["work", "timers", "events", "cancels"];
+
+export interface Dialect {
+  placeholder(position: number, value: unknown): string;
+  oneOf(values: readonly number[] | readonly string[]): Sql;
+  rows(shape: Shape, data: readonly object[]): Sql;
+  forUpdate: Sql;
+  skipLocked: Sql;
+  /** The database's clock, in milliseconds. */
+  now: Sql;
+}
+
+/** The statements that every job passes through, which each database does its own way. They hold no policy. */
+export interface Moves {
+  /** Gives the first of consecutive ids, for at most `ID_BLOCK` jobs. `claimant` gets them unless a queue is paused. */
+  insert(insertions: readonly Insertion[], claimant?: number): Program<{ id: number; claimed: boolean }>;
+  /** The front of each lane that has work and is not paused. `cursors` has the tenant last served, by lane. */
+  heads(cursors: Record<string, string>): Program<Head[]>;
+  claim(claim: Claim): Program<ClaimedJob[]>;
+  /** Gives the ids of the jobs whose claim is lost. */
+  append(append: Append): Program<number[]>;
+  /** Archives unlinked jobs as succeeded. Gives the ids of the others, and of those whose claim is lost. */
+  finish(finishes: readonly Finish[]): Program<number[]>;
+  /** A number above every id and turn so far. */
+  nextTurn(): Program<number>;
+  /** Holds these names until the transaction ends. */
+  lock(names: readonly string[]): Program;
+}
+
+export const ID_BLOCK = 1024;
+
+export interface WriteOptions {
+  /** Keeps trying while the database is unreachable, until the store closes. */
+  patient?: boolean;
+  /** Throws `Contended` in place of waiting for another transaction. */
+  impatient?: boolean;
+  /** The program calls a user's function with the connection, which must find it as the user configured it. */
+  lent?: boolean;
+  /** The move writes nothing. */
+  readOnly?: boolean;
+}
+
+export class Contended extends Error {}
+
+/** A transaction of a query builder, as `fromKysely` and its like give it. */
+export interface TransactionAdapter {
+  "~jobwire"(text: string, values: unknown[]): Promise<readonly object[]>;
+}
+
+/** What a thread needs to open its own connection and run one statement again and again. */
+export interface Remote {
+  driver: "pg" | "better-sqlite3";
+  connection: unknown;
+  text: string;
+  values: unknown[];
+}
+
+/** Each write takes effect exactly once, or rejects. Only `database-unavailable` leaves it open which. */
+export interface Store {
+  readonly kind: "sqlite" | "postgres";
+  readonly moves: Moves;
+  /** Statements outside any transaction. */
+  read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
+  /** One of the `moves`, in a single round trip. */
+  move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
+  transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T>;
+  /** Runs in the user's transaction, synchronously where that is synchronous, and signals `topics` on its commit. */
+  within<T>(tx: object, program: () => Program<T>, topics: readonly Topic[]): T | Promise<T>;
+  /** Tells every process, this one included. */
+  announce(topic: Topic): void;
+  subscribe(listener: (topic: Topic) => void): () => void;
+  /** Nothing where no other connection can reach the database. */
+  remote(statement: Sql): Promise<Remote | undefined>;
+  /** Housekeeping of the store's own. `churned` says that many jobs have passed through. */
+  tidy(churned: boolean): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface StoreOptions {
+  migrate: boolean;
+  /** Told when the database is lost (with the error) and when it is back (with none). */
+  onHealth(error?: Error): void;
+  /** Milliseconds to add to SQLite's clock, for the test kit. */
+  skew?: () => number;
+}

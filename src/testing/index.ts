@@ -1,0 +1,105 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { openApp } from "../app/create-app.js";
+import { engineOf } from "../app/internals.js";
+import type { AppOptions, ExtrasOf } from "../app/options.js";
+import type { App } from "../app/types.js";
+import { CALLBACK_PREFIX } from "../engine/callbacks.js";
+import { parseLane } from "../engine/lane.js";
+import type { AnyJob, InputOf, ResultOf } from "../model/definition.js";
+import { type Duration, milliseconds } from "../model/duration.js";
+import { ConfigError } from "../model/errors.js";
+import type { JobStatus } from "../model/job.js";
+import type { Program } from "../store/query.js";
+import { anyRunning, everyJob } from "../store/sql/jobs.js";
+import { readAgenda } from "../store/sql/workers.js";
+
+export interface TestKit {
+  /** The jobs started so far, oldest first: all of them, or those of one definition. */
+  started(): Promise<JobStatus[]>;
+  started<J extends AnyJob>(job: J): Promise<JobStatus<InputOf<J>, ResultOf<J>>[]>;
+  /** Runs jobs until each has ended or waits for something: a time, an answer, a message. */
+  runUntilIdle(): Promise<void>;
+  /** Moves the clock on, running what falls due on the way at its own time. */
+  skip(duration: Duration): Promise<void>;
+  /** Answers the job's open question, and runs until idle. */
+  reply(id: string, value: unknown, options?: { by?: string; applyToRest?: boolean }): Promise<void>;
+}
+
+export type TestApp<Jobs extends AnyJob = AnyJob, Extras = unknown> = App<Jobs, Extras> & TestKit;
+
+export type TestAppOptions<Jobs extends AnyJob, Globals, Generated, Resources> = Omit<
+  AppOptions<Jobs, Globals, Generated, Resources>,
+  "database" | "migrate"
+> & {
+  /** Runs each handler again from the top after every step, which exposes state that is kept outside steps. */
+  replay?: boolean;
+};
+
+/** The real engine on an in-memory database, with a clock that a test can move. Nothing runs until it is asked to. */
+export async function createTestApp<
+  Jobs extends AnyJob = AnyJob,
+  Globals = object,
+  Generated = object,
+  Resources = object,
+>({
+  replay = false,
+  ...options
+}: TestAppOptions<Jobs, Globals, Generated, Resources> = {}): Promise<
+  TestApp<Jobs, ExtrasOf<Globals, Generated, Resources>>
+> {
+  let skew = 0;
+  const retention = { succeeded: "1000y", failed: "1000y" };
+  const app = await openApp(
+    { retention, ...(options as AppOptions), database: ":memory:" },
+    { skew: () => skew, replayEveryStep: replay },
+  );
+  const { store, moves, definitions } = engineOf(app).core;
+
+  /** Milliseconds until there is something to do. */
+  function* quietFor(): Program<number> {
+    const ready = (yield* moves.heads({})).some((head) => definitions.has(parseLane(head.lane).type));
+    if (ready || (yield* anyRunning())) return 0;
+    const { now, ...times } = yield* readAgenda([...definitions.keys()]);
+    return Math.max(0, Math.min(...Object.values(times).map((time) => (time ?? Number.POSITIVE_INFINITY) - now)));
+  }
+
+  async function skip(ms: number): Promise<void> {
+    const worker = await app.work({ handleSignals: false });
+    try {
+      for (let left = ms; ; ) {
+        const quiet = await store.read(quietFor);
+        if (quiet === 0) await sleep(1);
+        else if (left === 0) return;
+        else {
+          const jump = Math.min(quiet, left);
+          skew += jump;
+          left -= jump;
+          store.announce("timers");
+        }
+      }
+    } finally {
+      await worker.stop();
+    }
+  }
+
+  const kit: TestKit = {
+    async started(job?: AnyJob) {
+      const jobs = (await store.read(everyJob)).filter(({ type }) =>
+        job ? type === job.name : !type.startsWith(CALLBACK_PREFIX),
+      );
+      return (await Promise.all(jobs.map(({ id }) => app.get(String(id))))) as JobStatus[];
+    },
+    runUntilIdle: () => skip(0),
+    skip: async (duration) => skip(milliseconds(duration, "duration")),
+    async reply(id, value, given) {
+      const job = await app.get(id);
+      if (!job?.question)
+        throw new ConfigError(
+          `Job ${id} has no open question: it is ${job?.state ?? "unknown"}. Call runUntilIdle() first.`,
+        );
+      await app.answer(id, job.question.id, value, given);
+      await skip(0);
+    },
+  };
+  return Object.assign(app, kit) as never;
+}

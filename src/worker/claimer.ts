@@ -1,0 +1,105 @@
+import type { Core } from "../engine/core.js";
+import { claimThroughGates } from "../engine/gates.js";
+import { groupBy } from "../engine/unit.js";
+import type { Recorded } from "../job/recorder.js";
+import type { ClaimedJob } from "../store/rows.js";
+import { readJournals } from "../store/sql/steps.js";
+import type { Served } from "./lanes.js";
+import { Rotation } from "./rotation.js";
+
+export const MAX_CLAIM = 1000;
+/** A claim in doubt must be resolved, or its jobs would be left with a worker that does not know of them. */
+const PATIENT = { patient: true };
+
+/** A job that is claimed, with what it needs to run. */
+export interface Work extends ClaimedJob {
+  steps?: Recorded[];
+}
+
+/** How many jobs the worker can use. */
+export interface Appetite {
+  /** Slots that are free now. */
+  free: number;
+  /** Those, and what it expects to start within a few milliseconds. */
+  eager: number;
+  suspects: boolean;
+}
+
+export type Haul =
+  | Work[]
+  /** There is nothing for this worker. */
+  | "nothing"
+  /** The next job needs a free slot. */
+  | "no-slot"
+  /** There are jobs, but another worker or transaction has them locked, or they are suspects that must wait. */
+  | "not-yet";
+
+/** Chooses and claims a worker's next jobs. */
+export class Claimer {
+  readonly #core: Core;
+  readonly #worker: number;
+  readonly #laneOf: (name: string) => Served | undefined;
+  readonly #rotation = new Rotation();
+  /** How many gated jobs to look at beyond those wanted. It grows while they are found to be over their limits. */
+  #lookahead = 0;
+
+  constructor(core: Core, worker: number, laneOf: (name: string) => Served | undefined) {
+    this.#core = core;
+    this.#worker = worker;
+    this.#laneOf = laneOf;
+  }
+
+  /** `appetite` is asked after the lanes are read, when it is freshest. */
+  async claim(appetite: () => Appetite): Promise<Haul> {
+    const { store, moves, patience } = this.#core;
+    const laneOf = (item: { lane: string }): Served => this.#laneOf(item.lane) as Served;
+    const served = (await store.move(() => moves.heads(this.#rotation.cursors), { readOnly: true })).filter(laneOf);
+    if (served.length === 0) return "nothing";
+
+    for (
+      let heads = served.filter((head) => laneOf(head).mode !== "suspect" || appetite().suspects);
+      heads.length > 0;
+    ) {
+      const planned = this.#rotation.plan(heads);
+      const best = laneOf(planned[0] as { lane: string });
+      const { free, eager } = appetite();
+      const wanted = Math.min(
+        MAX_CLAIM,
+        best.mode === "eager" ? eager : best.mode === "suspect" ? Math.min(free, 1) : free,
+      );
+      if (wanted <= 0) return "no-slot";
+      const ranges = planned
+        .filter((range) => laneOf(range).mode === best.mode && laneOf(range).gated === best.gated)
+        .map((range) => {
+          const { timeout } = laneOf(range);
+          return { ...range, deadline: timeout === undefined ? null : timeout + patience };
+        });
+      const claim = { worker: this.#worker, ranges, limit: wanted };
+
+      if (best.gated) {
+        claim.limit = Math.min(MAX_CLAIM, wanted + this.#lookahead);
+        const { jobs, parked } = await this.#core.change((unit) => claimThroughGates(unit, claim, wanted), PATIENT);
+        this.#lookahead = 2 * parked;
+        if (jobs.length + parked > 0) return this.#prepare(jobs);
+      } else {
+        const jobs = await store.move(() => moves.claim(claim), PATIENT);
+        if (jobs.length > 0) return this.#prepare(jobs);
+      }
+      heads = heads.filter((head) => !ranges.some((range) => range.lane === head.lane));
+    }
+    return "not-yet";
+  }
+
+  async #prepare(jobs: Work[]): Promise<Work[]> {
+    this.#rotation.served(jobs);
+    const stepped = jobs.filter((job) => job.stepped);
+    if (stepped.length > 0) {
+      const steps = groupBy(
+        await this.#core.store.read(() => readJournals(stepped.map((job) => job.id)), PATIENT),
+        (step) => step.jobId,
+      );
+      for (const job of stepped) job.steps = steps.get(job.id);
+    }
+    return jobs.sort((a, b) => a.rank - b.rank || a.id - b.id);
+  }
+}

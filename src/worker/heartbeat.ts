@@ -1,0 +1,115 @@
+import { once } from "node:events";
+import { createRequire } from "node:module";
+import { Worker as Thread } from "node:worker_threads";
+import type { Core } from "../engine/core.js";
+import { ConfigError } from "../model/errors.js";
+import { report } from "../model/logger.js";
+import { within } from "../model/timer.js";
+import type { Sql } from "../store/query.js";
+import type { Remote } from "../store/store.js";
+
+/** Text, so that no bundler can lose it. It loads its driver at its first beat, which a brief worker never reaches. */
+const THREAD = `
+  const { parentPort, workerData } = require("node:worker_threads");
+  const { path, interval } = workerData;
+  let { remote } = workerData;
+  let connection, timer, stopped;
+  const drivers = {
+    pg: {
+      async open() {
+        connection = new (require(path).Client)({ ...remote.connection, connectionTimeoutMillis: 5000, query_timeout: 2 * interval + 1000 });
+        await connection.on("error", () => {}).connect();
+      },
+      beat: () => connection.query(remote.text, remote.values),
+      close() {
+        connection.end().catch(() => {});
+        connection.connection.stream.destroy();
+      },
+    },
+    "better-sqlite3": {
+      open() {
+        connection = new (require(path))(remote.connection, { timeout: Math.ceil(interval), fileMustExist: true });
+        connection.pragma("synchronous = normal");
+      },
+      beat: () => connection.prepare(remote.text).run(remote.values),
+      close: () => connection.close(),
+    },
+  };
+  const driver = drivers[remote.driver];
+  function close() {
+    if (connection) driver.close();
+    connection = undefined;
+  }
+  async function beat() {
+    let rest = interval;
+    try {
+      if (!connection) await driver.open();
+      await driver.beat();
+    } catch (error) {
+      close();
+      rest = interval / 4;
+      parentPort.postMessage(String(error.message || error.code));
+    }
+    if (!stopped) timer = setTimeout(beat, rest);
+  }
+  timer = setTimeout(beat, interval);
+  parentPort.on("message", (fresh) => {
+    if (fresh) return void (remote = fresh);
+    stopped = true;
+    clearTimeout(timer);
+    close();
+    parentPort.close();
+  });`;
+
+const BEATS_PER_LEASE = 5;
+
+/** Runs `beat` now, and then from a thread with its own connection, so that a busy handler is not a dead worker. */
+export async function startHeartbeat({ store, lease, logger }: Core, beat: Sql): Promise<() => Promise<void>> {
+  const interval = lease / BEATS_PER_LEASE;
+  const beatHere = (): Promise<void> =>
+    store.move(function* () {
+      yield beat;
+    });
+  const remote = await store.remote(beat);
+  const path = remote && driverPath(remote.driver);
+  await beatHere();
+  if (!remote) {
+    // Every worker of an in-memory database shares this thread, so none can find another dead while it is busy.
+    const timer = setInterval(() => beatHere().catch(() => {}), interval);
+    return async () => clearInterval(timer);
+  }
+
+  // The process's own flags and preloads, such as a TypeScript loader, would only slow the thread's start.
+  const env = { ...process.env, NODE_OPTIONS: "" };
+  const thread = new Thread(THREAD, { eval: true, execArgv: [], env, workerData: { remote, path, interval } });
+  let lastFault = "";
+  const fault = (message: string): void => {
+    if (message !== lastFault) report(logger, "warn", `A worker's heartbeat failed, and will try again: ${message}`);
+    lastFault = message;
+    // A password may have expired.
+    store.remote(beat).then(
+      (fresh) => thread.postMessage(fresh),
+      () => {},
+    );
+  };
+  thread
+    .on("message", fault)
+    .on("error", (error) => report(logger, "error", `A worker's heartbeat has stopped: ${error.message}`));
+  return async () => {
+    thread.postMessage(null);
+    thread.unref();
+    await within(500, once(thread, "exit"));
+  };
+}
+
+function driverPath(driver: Remote["driver"]): string {
+  try {
+    // A bundle in CommonJS has no `import.meta`.
+    return createRequire(import.meta.url ?? __filename).resolve(driver);
+  } catch (cause) {
+    throw new ConfigError(
+      `A worker's heartbeat thread needs the package "${driver}" on disk. Mark it as external in your bundler.`,
+      { cause },
+    );
+  }
+}

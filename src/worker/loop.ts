@@ -1,0 +1,56 @@
+import { AsyncResource } from "node:async_hooks";
+import { formatError, recordError } from "../model/error-record.js";
+import { type Logger, report } from "../model/logger.js";
+
+const AFTER_ERROR_MS = 500;
+
+/** Runs one task again and again, never twice at once. The task says how long to rest, and `wake` cuts that short. */
+export class Loop {
+  readonly #task: () => Promise<number>;
+  readonly #logger: Logger;
+  #running: Promise<void> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #woken = false;
+  #stopped = false;
+  #lastFault = "";
+
+  constructor(logger: Logger, task: () => Promise<number>) {
+    this.#logger = logger;
+    this.#task = task;
+  }
+
+  /** Bound to the context in which the loop was made, so that a caller's AsyncLocalStorage never reaches a job. */
+  readonly wake: () => void = AsyncResource.bind(() => {
+    this.#woken = true;
+    if (!this.#stopped) this.#running ??= this.#run();
+  });
+
+  async #run(): Promise<void> {
+    clearTimeout(this.#timer);
+    let rest = 0;
+    while (!this.#stopped && (this.#woken || rest === 0)) {
+      await new Promise(setImmediate);
+      this.#woken = false;
+      if (!this.#stopped) rest = await this.#task().catch((error) => this.#fault(error));
+    }
+    this.#running = undefined;
+    if (!this.#stopped) this.#timer = setTimeout(this.wake, rest);
+  }
+
+  /** The store reports a lost database itself, once. */
+  #fault(error: unknown): number {
+    const { code, message } = recordError(error);
+    if (code !== "database-unavailable" && code !== "app-closed" && message !== this.#lastFault) {
+      report(this.#logger, "error", `A worker's loop failed, and will try again. ${formatError(recordError(error))}`);
+    }
+    this.#lastFault = message;
+    this.#woken = false;
+    return AFTER_ERROR_MS;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+    await this.#running;
+  }
+}

@@ -1,0 +1,226 @@
+import { randomInt } from "node:crypto";
+import { hostname } from "node:os";
+import type { Draft } from "../engine/draft.js";
+import { POLL_MS } from "../engine/feed.js";
+import type { Taker } from "../engine/starter.js";
+import type { WorkerProfile } from "../engine/status.js";
+import { type Duration, milliseconds } from "../model/duration.js";
+import { AbortError } from "../model/errors.js";
+import { within } from "../model/timer.js";
+import type { Template } from "../store/rows.js";
+import { readClaims } from "../store/sql/jobs.js";
+import { deleteWorkers, heartbeat } from "../store/sql/workers.js";
+import { Claimer, MAX_CLAIM, type Work } from "./claimer.js";
+import { startHeartbeat } from "./heartbeat.js";
+import { type Served, servedLanes } from "./lanes.js";
+import { Loop } from "./loop.js";
+import { Slots } from "./slots.js";
+import { type Duties, Upkeep } from "./upkeep.js";
+import type { Supplies } from "./workshop.js";
+import { claimLost, Writer } from "./writer.js";
+
+/** How long a worker waits before it tries again for jobs that it could see and not take. */
+const NOT_YET_MS = 20;
+/** How long past its timeout a stopping worker waits for its last writes. */
+const LAST_WRITES_MS = 2000;
+
+export type WorkerSettings = Pick<WorkerProfile, "concurrency" | "queues" | "allocation">;
+
+export async function startWorker(supplies: Supplies & Duties, settings: WorkerSettings): Promise<Worker> {
+  const { core, scheduler } = supplies;
+  const id = randomInt(1, 2 ** 48);
+  const profile: WorkerProfile = {
+    host: hostname(),
+    pid: process.pid,
+    types: [...core.definitions.keys()],
+    ...settings,
+  };
+  await scheduler.sync();
+  const stopHeartbeat = await startHeartbeat(core, heartbeat(id, core.lease, JSON.stringify(profile)));
+  return new Worker(id, profile, supplies, stopHeartbeat);
+}
+
+/** Keeps its slots full, tells its attempts of cancels, and stops without losing anything. */
+export class Worker implements Taker {
+  readonly #id: number;
+  readonly #supplies: Supplies;
+  readonly #laneOf: (name: string) => Served | undefined;
+  readonly #writer: Writer;
+  readonly #slots: Slots;
+  readonly #claimer: Claimer;
+  readonly #upkeep: Upkeep;
+  readonly #claiming: Loop;
+  readonly #watching: Loop;
+  readonly #unsubscribe: () => void;
+  readonly #stopHeartbeat: () => Promise<void>;
+  /** The last look found nothing, and nothing has been signalled since. */
+  #idle = false;
+  /** The claim loop rests until there is room for more. */
+  #sated = false;
+  #signals = { work: 0, cancels: 0 };
+  #handovers = new Set<Promise<void>>();
+  #stopping: Promise<void> | undefined;
+  #onEmpty: (() => void) | undefined;
+
+  constructor(id: number, profile: WorkerProfile, supplies: Supplies & Duties, stopHeartbeat: () => Promise<void>) {
+    const { core, starter } = supplies;
+    this.#id = id;
+    this.#supplies = supplies;
+    this.#stopHeartbeat = stopHeartbeat;
+    this.#laneOf = servedLanes(profile, core.definitions);
+    this.#writer = new Writer(core, this.#onRoom);
+    this.#slots = new Slots(profile.concurrency, { ...supplies, writer: this.#writer }, this.#laneOf, this.#onRoom);
+    this.#claimer = new Claimer(core, id, this.#laneOf);
+    this.#upkeep = new Upkeep(supplies, id);
+    this.#claiming = new Loop(core.logger, () => this.#claim());
+    this.#watching = new Loop(core.logger, () => this.#watch());
+    this.#unsubscribe = core.store.subscribe((topic) => {
+      if (topic === "timers") this.#upkeep.timers.wake();
+      if (topic === "cancels") this.#watching.wake();
+      if (topic === "work" && !this.#sated) this.#claiming.wake();
+      if (topic === "work") this.#idle = false;
+      if (topic === "work" || topic === "cancels") this.#signals[topic]++;
+    });
+    starter.takers.add(this);
+    this.#claiming.wake();
+    this.#watching.wake();
+  }
+
+  get id(): string {
+    return String(this.#id);
+  }
+
+  /** It claims no more while outcomes queue behind a write, or it would outrun the database. */
+  get #hasRoom(): boolean {
+    return this.#slots.hungry && this.#writer.backlog < MAX_CLAIM;
+  }
+
+  readonly #onRoom = (): void => {
+    if (this.#slots.running.size === 0) this.#onEmpty?.();
+    if (!this.#sated || !this.#hasRoom) return;
+    this.#sated = false;
+    this.#claiming.wake();
+  };
+
+  async #claim(): Promise<number> {
+    this.#sated = !this.#hasRoom;
+    if (this.#sated) return POLL_MS;
+    const { work, cancels } = this.#signals;
+    this.#idle = false;
+    const haul = await this.#claimer.claim(this.#slots.appetite);
+    if (haul === "not-yet") return NOT_YET_MS;
+    if (haul === "nothing") {
+      this.#idle = work === this.#signals.work;
+      return POLL_MS;
+    }
+    if (haul === "no-slot") {
+      this.#sated = this.#slots.free <= 0;
+      return this.#sated ? POLL_MS : 0;
+    }
+    this.#upkeep.count(haul.length);
+    this.#accept(haul);
+    // A cancel that came during the claim was looked for before these jobs were here.
+    if (cancels !== this.#signals.cancels) this.#watching.wake();
+    return 0;
+  }
+
+  #accept(jobs: Work[]): void {
+    if (this.#stopping) {
+      for (const { id, epoch } of jobs) this.#writer.end({ id, epoch, verdict: { kind: "returned", begun: false } });
+    } else if (jobs.length > 0) this.#slots.add(jobs);
+  }
+
+  reserve({ lane, state }: Template): ReturnType<Taker["reserve"]> {
+    if (!this.#idle || state !== "ready" || this.#slots.free <= 0 || this.#laneOf(lane)?.mode !== "eager")
+      return undefined;
+    const release = this.#slots.reserve();
+    let taken = (): void => {};
+    const handover = new Promise<void>((resolve) => {
+      taken = resolve;
+    });
+    this.#handovers.add(handover);
+    return {
+      worker: this.#id,
+      take: (job) => {
+        release();
+        this.#accept(job ? [claimedFrom(job)] : []);
+        this.#handovers.delete(handover);
+        taken();
+      },
+    };
+  }
+
+  /** Looks for cancels and lost claims. Signals only hasten this. */
+  async #watch(): Promise<number> {
+    const attempts = [...this.#slots.running].filter((attempt) => !attempt.ended);
+    const asked = new Set([...attempts.map((attempt) => attempt.claimed), ...this.#slots.ahead]);
+    if (asked.size === 0) return POLL_MS;
+    const rows = await this.#supplies.core.store.read(() => readClaims([...asked].map((job) => job.id)));
+    const claims = new Map(rows.map((claim) => [claim.id, claim]));
+    const lost = (job: Work): boolean => asked.has(job) && claims.get(job.id)?.epoch !== job.epoch;
+    const cancelled = (job: Work): boolean => asked.has(job) && claims.get(job.id)?.cancelAt != null;
+    this.#slots.handBack((job) => lost(job) || cancelled(job));
+    for (const attempt of [...this.#slots.running]) {
+      if (lost(attempt.claimed)) attempt.broken(claimLost());
+      else if (cancelled(attempt.claimed)) attempt.cancel();
+      else if (performance.now() - attempt.began > POLL_MS / 2) attempt.announce();
+    }
+    return POLL_MS;
+  }
+
+  async stop({ timeout }: { timeout?: Duration } = {}): Promise<void> {
+    const ms = milliseconds(timeout ?? this.#supplies.core.grace, "timeout");
+    this.#stopping ??= this.#stop(ms);
+    return this.#stopping;
+  }
+
+  async #stop(timeout: number): Promise<void> {
+    const { core, starter } = this.#supplies;
+    const reason = new AbortError("shutdown", "The worker is stopping.");
+    const empty = new Promise<void>((resolve) => {
+      this.#onEmpty = resolve;
+    });
+    starter.takers.delete(this);
+    const loops = Promise.all([this.#claiming.stop(), this.#upkeep.stop(), ...this.#handovers]);
+    this.#slots.handBack(() => true);
+    for (const attempt of this.#slots.running) attempt.stop(reason);
+    this.#onRoom();
+    if (!(await within(timeout, empty))) for (const attempt of this.#slots.running) attempt.abandon(reason);
+
+    this.#watching.stop();
+    this.#unsubscribe();
+    const stored = await within(
+      LAST_WRITES_MS,
+      Promise.all([empty, loops]).then(() => this.#writer.idle()),
+    );
+    await this.#stopHeartbeat();
+    // With something left unstored, its row stays, so that another worker finds it dead and takes its jobs back.
+    if (stored)
+      await within(
+        LAST_WRITES_MS / 2,
+        core.store.transact(() => deleteWorkers([this.#id])),
+      );
+  }
+}
+
+function claimedFrom({ id, input, template }: Draft & { id: number }): Work {
+  const { tenant, lane, rank, linked, options = null, principal = null } = template;
+  return {
+    id,
+    epoch: 1,
+    attempt: 1,
+    tenant,
+    lane,
+    rank,
+    input,
+    linked,
+    stepped: 0,
+    logBytes: 0,
+    revision: 0,
+    options,
+    principal,
+    rowId: null,
+    rowTable: null,
+    waited: 0,
+  };
+}
