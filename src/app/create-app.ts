@@ -3,8 +3,13 @@ import { callbackJobs } from "../engine/callbacks.js";
 import { Commands } from "../engine/commands.js";
 import { Core } from "../engine/core.js";
 import { Feed } from "../engine/feed.js";
+import { createLedger } from "../engine/ledger.js";
+import { listJobs } from "../engine/list.js";
+import { RowWatch } from "../engine/row-watch.js";
 import { Scheduler } from "../engine/schedules.js";
 import { Starter } from "../engine/starter.js";
+import { readStats } from "../engine/stats.js";
+import { Viewing } from "../engine/viewing.js";
 import { createEnvironment } from "../job/environment.js";
 import type { AnyJob } from "../model/definition.js";
 import { type Duration, milliseconds } from "../model/duration.js";
@@ -104,9 +109,10 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     core,
     starter,
     commands,
+    viewing: new Viewing(core, feed),
+    rowWatch: new RowWatch(core),
     closing: core.closing,
     mayStart,
-    mayWatch: (caller, id) => commands.mayWatch(caller, id),
     async csrfSecret() {
       secret ??= await store.read(() => readMeta("secret"));
       return secret as string;
@@ -121,6 +127,7 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
       list: (scope) => scheduler.list(scope),
     },
     queues: { pause: pause(true), resume: pause(false), paused: () => store.read(pausedQueues) },
+    keys: createLedger(core, starter, settings.keys),
     start: starter.start.bind(starter) as App["start"],
     startMany: (job, inputs, given) => starter.startMany(job, inputs, given),
     get(...values: unknown[]) {
@@ -133,7 +140,9 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     },
     events: (id, given = {}) => commands.events(id, given),
     history: (id, given) => commands.history(id, given?.as),
+    list: (query, given) => listJobs(core, query, given?.as),
     workers: () => commands.workers(),
+    stats: (query) => readStats(store, query),
     answer: (id, questionId, value, given = {}) => commands.answer(id, questionId, value, given),
     send: (id, name, value, given) => commands.send(id, name, value, given?.key),
     cancel: (id, given) => commands.cancel(id, given?.as),

@@ -1,6 +1,8 @@
 import type { Commands } from "../engine/commands.js";
 import type { Core } from "../engine/core.js";
+import type { RowWatch } from "../engine/row-watch.js";
 import type { Starter } from "../engine/starter.js";
+import type { Viewing } from "../engine/viewing.js";
 import type { AnyJob } from "../model/definition.js";
 import { ConfigError } from "../model/errors.js";
 import type { Caller } from "../model/job.js";
@@ -10,11 +12,12 @@ export interface Internals {
   readonly core: Core;
   readonly starter: Starter;
   readonly commands: Commands;
+  readonly viewing: Viewing;
+  readonly rowWatch: RowWatch;
   /** Aborted when the app closes. */
   readonly closing: AbortSignal;
   csrfSecret(): Promise<string>;
   mayStart(caller: Caller, definition: AnyJob, target: { rowId: string } | { input: unknown }): Promise<boolean>;
-  mayWatch(caller: Caller, id: string): Promise<boolean>;
 }
 
 /** A registered symbol, since a bundler may give each entry its own copy of this module. */

@@ -1,3 +1,4 @@
+import { checkKeySettings } from "../engine/ledger.js";
 import type { Keep } from "../engine/retention.js";
 import type { Hooks } from "../lifecycle/hooks.js";
 import type { Job } from "../lifecycle/job.js";
@@ -8,6 +9,7 @@ import type { AnyJob } from "../model/definition.js";
 import { type Duration, milliseconds } from "../model/duration.js";
 import { ConfigError, InvalidInputError } from "../model/errors.js";
 import { checkAllocation } from "../model/execution.js";
+import type { KeySettings } from "../model/keys.js";
 import { defaultLogger, type Logger } from "../model/logger.js";
 import type { Retention } from "../model/operations.js";
 import { checkName } from "../model/text.js";
@@ -37,6 +39,8 @@ export interface AppOptions<Jobs extends AnyJob = AnyJob, Globals = object, Gene
   methodSelector?: MethodSelector;
   logger?: Logger;
   retention?: Retention;
+  /** The lifetime and caps of row keys. */
+  keys?: KeySettings;
   /** How long a worker may be silent before its jobs are taken back. The default is `"10s"`. */
   lease?: Duration;
   /** How long a handler has to stop once its signal is aborted. The default is `"10s"`. */
@@ -54,6 +58,7 @@ const FIELDS = [
   "methodSelector",
   "logger",
   "retention",
+  "keys",
   "lease",
   "grace",
 ];
@@ -71,6 +76,7 @@ export function checkAppOptions(options: AppOptions): {
   jobs: readonly AnyJob[];
   logger: Logger;
   keep: Keep;
+  keys: ReturnType<typeof checkKeySettings>;
   lease: number;
   grace: number;
 } {
@@ -90,7 +96,8 @@ export function checkAppOptions(options: AppOptions): {
       succeeded: milliseconds(retention.succeeded ?? "7d", "retention.succeeded"),
       failed: milliseconds(retention.failed ?? "30d", "retention.failed"),
     };
-    return { jobs, logger, keep, lease, grace: milliseconds(options.grace ?? "10s", "grace") };
+    const keys = checkKeySettings(options.keys);
+    return { jobs, logger, keep, keys, lease, grace: milliseconds(options.grace ?? "10s", "grace") };
   });
 }
 

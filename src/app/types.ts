@@ -5,9 +5,11 @@ import type { Duration } from "../model/duration.js";
 import type { JobEvent } from "../model/events.js";
 import type { Allocation } from "../model/execution.js";
 import type { AttemptSummary, Caller, JobStatus, StepSummary } from "../model/job.js";
+import type { Keys } from "../model/keys.js";
 import type { ListPage, ListQuery } from "../model/listing.js";
 import type { Cron, Schedule, WorkerInfo } from "../model/operations.js";
 import type { Started, StartOptions } from "../model/start-options.js";
+import type { Stats, StatsQuery } from "../model/stats.js";
 
 /** With `as`, the access rules apply: a job that the caller may not see is unknown, and errors are masked. */
 export interface As {
@@ -54,6 +56,7 @@ export interface App<Jobs extends AnyJob = AnyJob, Extras = unknown> {
   readonly jobs: readonly Jobs[];
   readonly schedules: Schedules;
   readonly queues: Queues;
+  readonly keys: Keys;
 
   start<J extends AnyJob>(
     job: J,
@@ -81,6 +84,8 @@ export interface App<Jobs extends AnyJob = AnyJob, Extras = unknown> {
   /** Every tenant's jobs, unless `tenant` or `as` narrows them. */
   list(query?: ListQuery & { tenant?: string }, options?: As): Promise<ListPage>;
   workers(): Promise<WorkerInfo[]>;
+  /** Counts of unfinished jobs, and counts and times of ended ones, by type and queue. */
+  stats(query?: StatsQuery): Promise<Stats>;
 
   answer(
     id: string,

@@ -31,12 +31,22 @@ export async function mayStart(
 
 /** With no caller, it is the server's own code that asks. */
 export async function roleOf(core: Core, caller: Caller | undefined, job: JobRow): Promise<Role | undefined> {
-  if (caller === undefined || operates(caller, job.tenant)) return "operator";
-  if (tenantOf(caller) !== job.tenant || typeof caller.principal !== "string" || caller.principal === "")
-    return undefined;
-  if (caller.principal === job.principal || (await mayActOnRow(core, caller, job))) return "member";
-  const asked = job.asks > 0 && (await core.store.read(() => oldestQuestions([job.id], caller.principal))).length > 0;
-  return asked ? "addressee" : undefined;
+  if (caller === undefined) return "operator";
+  const role = await standingRole(core, caller, job);
+  if (role || job.asks === 0 || !belongs(caller, job)) return role;
+  const asked = await core.store.read(() => oldestQuestions([job.id], caller.principal));
+  return asked.length > 0 ? "addressee" : undefined;
+}
+
+/** The role that does not hang on an open question. */
+export async function standingRole(core: Core, caller: Caller, job: JobRow): Promise<Role | undefined> {
+  if (operates(caller, job.tenant)) return "operator";
+  if (!belongs(caller, job)) return undefined;
+  return caller.principal === job.principal || (await mayActOnRow(core, caller, job)) ? "member" : undefined;
+}
+
+function belongs(caller: Caller, job: JobRow): boolean {
+  return tenantOf(caller) === job.tenant && typeof caller.principal === "string" && caller.principal !== "";
 }
 
 /** A child shares the row of its root, whose `allow` decides. */

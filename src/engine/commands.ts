@@ -22,7 +22,8 @@ import { parseLane } from "./lane.js";
 import { sendMessage } from "./messages.js";
 import { answerQuestion, questionClosed } from "./questions.js";
 import { reopen } from "./reopen.js";
-import { historyOf, serves, shownError, statusOf, workerOf } from "./status.js";
+import { historyOf, serves, statusOf, workerOf } from "./status.js";
+import { shownEvents } from "./viewing.js";
 import type { AskWait } from "./wait.js";
 
 /** What can be asked of one job or done to it, by the server's own code or as a caller. */
@@ -66,21 +67,13 @@ export class Commands {
     return { job, role };
   }
 
-  async mayWatch(as: Caller, id: string): Promise<boolean> {
-    const [job] = await this.#core.store.read(() => peekJobs([parseId(id)]));
-    const role = job && (await roleOf(this.#core, as, job));
-    return role === "operator" || role === "member";
-  }
-
   async *events(
     id: string,
     { after = 0, as, signal }: { after?: number; as?: Caller; signal?: AbortSignal },
   ): AsyncGenerator<JobEvent> {
     if (parseId(id) === 0) throw unknownJob(id);
     const role = as ? (await this.#find(id, as)).role : "operator";
-    for await (const event of this.#feed.events(parseId(id), checkInteger(after, "after", 0), signal)) {
-      yield event.kind === "result" ? { ...event, error: shownError(event.error, role) } : event;
-    }
+    yield* shownEvents(this.#feed, id, role, checkInteger(after, "after", 0), signal);
   }
 
   async result(id: string, signal?: AbortSignal): Promise<unknown> {

@@ -33,9 +33,19 @@ export class Viewing {
     return standingRole(this.#core, caller, job);
   }
 
-  async *events(id: string, role: Role, after: number, signal?: AbortSignal): AsyncGenerator<JobEvent> {
-    for await (const event of this.#feed.events(parseId(id), after, signal)) {
-      yield event.kind === "result" ? { ...event, error: shownError(event.error, role) } : event;
-    }
+  events(id: string, role: Role, after: number, signal: AbortSignal): AsyncGenerator<JobEvent> {
+    return shownEvents(this.#feed, id, role, after, signal);
+  }
+}
+
+export async function* shownEvents(
+  feed: Feed,
+  id: string,
+  role: Role,
+  after: number,
+  signal?: AbortSignal,
+): AsyncGenerator<JobEvent> {
+  for await (const event of feed.events(parseId(id), after, signal)) {
+    yield event.kind === "result" ? { ...event, error: shownError(event.error, role) } : event;
   }
 }

@@ -1,14 +1,9 @@
-import { InvalidInputError, JobwireError, NotFoundError } from "../model/errors.js";
+import { type InvalidInputError, JobwireError } from "../model/errors.js";
 import type { ActionResult, WireError } from "../model/wire.js";
 
 /** A request that HTTP itself refuses, before any job is looked at. */
 export class RequestError extends JobwireError<"unauthenticated" | "bad-csrf-token" | "not-json" | "unknown-route"> {
   override readonly name = "RequestError";
-}
-
-/** A hidden job is answered exactly as a missing one, so the text cannot depend on which it was. */
-export function unknownJob(): NotFoundError {
-  return new NotFoundError("unknown-job", "There is no such job, or it is not yours to see.");
 }
 
 const STATUSES: Record<string, number> = {
@@ -47,12 +42,12 @@ const REFUSAL_CODES: Record<string, string> = {
 
 /** With `invalidIsRefusal`, a bad value is an ActionResult too. The text of a 5xx never says what went wrong inside. */
 export function errorResponse(thrown: unknown, { invalidIsRefusal = false } = {}): Response {
-  const known = thrown instanceof JobwireError ? STATUSES[thrown.code] : undefined;
+  // By code and not by class: a bundler may give the app and the handler each a copy of the classes.
+  const { code, message, issues }: InvalidInputError = Object(thrown);
+  const known = Object.hasOwn(STATUSES, code) ? STATUSES[code] : undefined;
   if (known === undefined) return answer(500, { error: { code: "internal-error", message: "The server failed." } });
-  const { code, message } = thrown as JobwireError;
   if (known >= 500) return answer(known, { error: { code, message: "The job store is unavailable. Try again soon." } });
 
-  const issues = thrown instanceof InvalidInputError ? thrown.issues : undefined;
   const refusalCode = REFUSAL_CODES[code] ?? (issues && invalidIsRefusal ? code : undefined);
   const refusal: ActionResult | undefined = refusalCode
     ? { contractVersion: "1", outcome: "refusal", refusalCode, message }

@@ -19,6 +19,8 @@ export interface EventSink {
   signal: AbortSignal;
   /** Resolves once there is room for more, so a viewer that stops reading stops its producers. */
   send(name: string, data: unknown, id?: number): Promise<void>;
+  /** Ends the stream, for work that `produce` does not wait for. */
+  fail(error: unknown): void;
 }
 
 export interface EventProducer {
@@ -84,7 +86,7 @@ export function eventStream(site: Site, c: RouteContext, producer: EventProducer
     if (!signal.aborted)
       write(`${id === undefined ? "" : `id: ${id}\n`}event: ${name}\ndata: ${JSON.stringify(data)}\n\n`);
   };
-  producer.produce({ signal, send }).then(() => {
+  producer.produce({ signal, send, fail }).then(() => {
     produced = true;
     wakeReader?.();
   }, fail);

@@ -81,8 +81,10 @@ export function siteOf(app: App, options: HandlerOptions): Site {
   if (!/^(\/[^/?#]+)*\/?$/.test(basePath)) {
     throw new ConfigError(`basePath must be a path such as "/jobs", but it is ${JSON.stringify(basePath)}.`);
   }
-  if (!(maxJobsPerCaller >= 1)) {
-    throw new ConfigError(`maxJobsPerCaller must be 1 or more, or Infinity, but it is ${maxJobsPerCaller}.`);
+  if (!(maxJobsPerCaller >= 1 && Math.floor(maxJobsPerCaller) === maxJobsPerCaller)) {
+    throw new ConfigError(
+      `maxJobsPerCaller must be a whole number from 1, or Infinity, but it is ${maxJobsPerCaller}.`,
+    );
   }
   return {
     app,

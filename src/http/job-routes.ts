@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { z } from "zod";
+import { unknownJob } from "../engine/draft.js";
 import { readBody, VALUE_BODY_BYTES } from "./body.js";
 import type { Env, Site } from "./context.js";
-import { unknownJob } from "./errors.js";
 import { plainJson } from "./present.js";
 
 export const answerBody = z.object({
@@ -16,7 +16,7 @@ export function jobRoutes({ app }: Site): Hono<Env> {
   return new Hono<Env>()
     .get("/v1/jobs/:id", async (c) => {
       const status = await app.get(c.req.param("id"), { as: c.var.caller });
-      if (!status) throw unknownJob();
+      if (!status) throw unknownJob(c.req.param("id"));
       return plainJson(status);
     })
     .post("/v1/jobs/:id/cancel", async (c) => plainJson(await app.cancel(c.req.param("id"), { as: c.var.caller })))

@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { engineOf } from "../app/internals.js";
+import { unknownJob } from "../engine/draft.js";
 import { InvalidInputError } from "../model/errors.js";
 import type { Env, RouteContext, Site } from "./context.js";
-import { unknownJob } from "./errors.js";
 import { eventStream } from "./event-stream.js";
 import { wireEvent } from "./present.js";
 
@@ -17,12 +17,14 @@ export function jobStreamRoute(site: Site): Hono<Env> {
   return new Hono<Env>().get("/v1/jobs/:id/stream", async (c) => {
     const id = c.req.param("id");
     const after = resumePoint(c);
-    const stillAllowed = () => engineOf(site.app).mayWatch(c.var.caller, id);
-    if (!(await stillAllowed())) throw unknownJob();
+    const { viewing } = engineOf(site.app);
+    const currentRole = async () => (await viewing.roles(c.var.caller, [id])).get(id);
+    const role = await currentRole();
+    if (!role) throw unknownJob(id);
     return eventStream(site, c, {
-      stillAllowed,
+      stillAllowed: async () => (await currentRole()) === role,
       async produce({ send, signal }) {
-        for await (const event of site.app.events(id, { as: c.var.caller, after, signal })) {
+        for await (const event of viewing.events(id, role, after, signal)) {
           await send(event.kind, wireEvent(event), event.seq);
         }
       },

@@ -1,11 +1,11 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { engineOf } from "../app/internals.js";
-import { InvalidInputError, NotFoundError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import { keyMismatch } from "../model/keys.js";
 import { checkName } from "../model/text.js";
 import { anyObject, checkBody, readBody, VALUE_BODY_BYTES } from "./body.js";
-import { actingCaller } from "./caller.js";
+import { actingCaller, jobCap } from "./caller.js";
 import type { Env, RouteContext, Site } from "./context.js";
 import { errorResponse } from "./errors.js";
 import { refOf } from "./present.js";
@@ -28,7 +28,8 @@ function parseSubmit(
   return { ...checkBody(flatEnvelope, { action, idempotencyKey }), fields };
 }
 
-export function rowRoutes({ app, maxJobsPerCaller }: Site): Hono<Env> {
+export function rowRoutes(site: Site): Hono<Env> {
+  const { app } = site;
   const engine = engineOf(app);
 
   /** Both routes begin here, so nobody gets a key for a row that they could not act on. */
@@ -45,7 +46,7 @@ export function rowRoutes({ app, maxJobsPerCaller }: Site): Hono<Env> {
     const body = parseSubmit(await readBody(c, anyObject, VALUE_BODY_BYTES));
     const { action = definition.name, targetId = rowId, idempotencyKey, fields } = body;
     if (action !== definition.name || targetId !== rowId) throw keyMismatch();
-    const options = { rowId, caller, maxJobs: maxJobsPerCaller };
+    const options = { rowId, caller, maxJobs: jobCap(site, caller) };
     const { id, created } = await app.keys.start(idempotencyKey, definition, fields, options);
     return c.json({ ...refOf(c, id), replay: created ? undefined : true }, 202);
   }
@@ -57,7 +58,7 @@ export function rowRoutes({ app, maxJobsPerCaller }: Site): Hono<Env> {
     })
     .on(["POST", "PUT"], "/v1/rows/:type/:id", (c) =>
       submit(c).catch((error: unknown) => {
-        if (error instanceof InvalidInputError) return errorResponse(error, { invalidIsRefusal: true });
+        if (Object(error).name === "InvalidInputError") return errorResponse(error, { invalidIsRefusal: true });
         throw error;
       }),
     );

@@ -1,17 +1,20 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { engineOf } from "../app/internals.js";
+import { scopedKey } from "../engine/draft.js";
+import { startCapped } from "../engine/job-cap.js";
 import { ForbiddenError, InvalidInputError, NotFoundError } from "../model/errors.js";
 import { validate } from "../model/schema.js";
-import { checkName } from "../model/text.js";
+import { encode } from "../model/values.js";
 import { readBody, VALUE_BODY_BYTES } from "./body.js";
-import { actingCaller } from "./caller.js";
+import { actingCaller, jobCap } from "./caller.js";
 import type { Env, Site } from "./context.js";
 import { refOf } from "./present.js";
 
 export const startBody = z.strictObject({ input: z.unknown().optional(), idempotencyKey: z.string().optional() });
 
-export function startRoute({ app, maxJobsPerCaller }: Site): Hono<Env> {
+export function startRoute(site: Site): Hono<Env> {
+  const { app } = site;
   const engine = engineOf(app);
   return new Hono<Env>().post("/v1/start/:type", async (c) => {
     const caller = actingCaller(c);
@@ -26,11 +29,15 @@ export function startRoute({ app, maxJobsPerCaller }: Site): Hono<Env> {
     if (!definition.allow && !caller.operator) throw forbidden();
 
     const { input, idempotencyKey } = await readBody(c, startBody, VALUE_BODY_BYTES);
-    const key = idempotencyKey === undefined ? undefined : checkName(idempotencyKey, "body.idempotencyKey");
+    const { tenant, principal } = caller;
+    const key = idempotencyKey === undefined ? undefined : scopedKey(principal, idempotencyKey);
+    // This refuses a value too deep or large before a schema has to walk it.
+    encode(input, "input");
     const checked = await validate(definition.input, input, "input");
     if (!(await engine.mayStart(caller, definition, { input: checked }))) throw forbidden();
 
-    const { id } = await engine.admission.start(caller, definition, input, { key, maxJobs: maxJobsPerCaller });
-    return c.json(refOf(c, id), 202);
+    const draft = await engine.starter.drafter(definition, { tenant, principal }, { template: { key } })(input);
+    const { id } = await engine.core.change((unit) => startCapped(unit, draft, jobCap(site, caller)));
+    return c.json(refOf(c, String(id)), 202);
   });
 }

@@ -132,8 +132,11 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
 
     create table jobwire.ledger (
       hash ${name} primary key, tenant ${name} not null, action ${name} not null, target ${name} not null,
-      principal ${name} not null, expires_at bigint not null, job_id bigint
+      principal ${name} not null, expires_at bigint not null, turn bigint not null, job_id bigint
     ) ${clustered};
+    create index jobwire_ledger_turn on jobwire.ledger (turn);
+    create index jobwire_ledger_expiry on jobwire.ledger (expires_at);
+    create index jobwire_ledger_unspent on jobwire.ledger (principal, tenant, action, turn) where job_id is null;
 
     -- Jobs that ended in each minute. Minute 0 holds the totals of all time.
     create table jobwire.tallies (

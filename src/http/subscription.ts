@@ -1,0 +1,104 @@
+import { engineOf, type Internals } from "../app/internals.js";
+import type { Role } from "../engine/access.js";
+import type { RowHolder } from "../engine/row-watch.js";
+import { NotFoundError } from "../model/errors.js";
+import type { StreamFrame, StreamRequest } from "../model/stream.js";
+import { toPlain } from "../model/values.js";
+import { actingCaller } from "./caller.js";
+import type { RouteContext, Site } from "./context.js";
+import type { EventProducer, EventSink } from "./event-stream.js";
+import { refOf, wireEvent } from "./present.js";
+
+/** A job found on a row is followed from a little before its present, which gives the row its latest line. */
+const RECENT_EVENTS = 10;
+
+/** What one connection to `/v1/stream` follows. */
+export class Subscription implements EventProducer {
+  readonly #engine: Internals;
+  readonly #c: RouteContext;
+  readonly #request: StreamRequest;
+  readonly #tenant: string;
+  /** The last event sent of each job that is being followed. */
+  readonly #positions = new Map<string, number>();
+  /** Row holders need no news until they pass this event, which only a retry makes them do. */
+  readonly #known = new Map<string, number>();
+  readonly #hidden = new Set<string>();
+
+  constructor(site: Site, c: RouteContext, request: StreamRequest) {
+    this.#engine = engineOf(site.app);
+    this.#c = c;
+    this.#request = request;
+    this.#tenant = actingCaller(c).tenant;
+  }
+
+  async stillAllowed(): Promise<boolean> {
+    // A row that was hidden may have been granted since.
+    this.#hidden.clear();
+    const ids = [...this.#positions.keys()];
+    return (await this.#engine.viewing.roles(this.#c.var.caller, ids)).size === ids.length;
+  }
+
+  async produce(sink: EventSink): Promise<void> {
+    const cursors = new Map(this.#request.jobs.map(({ id, after }) => [id, after]));
+    const roles = await this.#engine.viewing.roles(this.#c.var.caller, [...cursors.keys()]);
+    const following = [...cursors].map(([jobId, after]) => {
+      const role = roles.get(jobId);
+      return role ? this.#follow(sink, jobId, role, after) : send(sink, { kind: "gone", jobId });
+    });
+    await Promise.all([...following, this.#request.tables.length > 0 && this.#watchRows(sink)]);
+  }
+
+  async #follow(sink: EventSink, jobId: string, role: Role, from: number): Promise<void> {
+    let after = from;
+    this.#positions.set(jobId, after);
+    try {
+      for await (const event of this.#engine.viewing.events(jobId, role, after, sink.signal)) {
+        this.#positions.set(jobId, event.seq);
+        await send(sink, { kind: "event", jobId, after, event: wireEvent(event) });
+        after = event.seq;
+      }
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error;
+      await send(sink, { kind: "gone", jobId });
+    }
+    this.#positions.delete(jobId);
+    this.#known.set(jobId, after);
+  }
+
+  async #watchRows(sink: EventSink): Promise<void> {
+    for await (const holders of this.#engine.rowWatch.holders(this.#tenant, this.#request.tables, sink.signal)) {
+      const gone = new Set([...this.#known.keys(), ...this.#hidden]);
+      for (const holder of holders) {
+        const id = String(holder.job.id);
+        gone.delete(id);
+        if (!this.#hidden.has(id) && holder.job.seq >= (this.#known.get(id) ?? 0))
+          await this.#announce(sink, id, holder);
+      }
+      for (const id of gone) {
+        this.#hidden.delete(id);
+        this.#known.delete(id);
+      }
+    }
+  }
+
+  async #announce(sink: EventSink, id: string, { job, status }: RowHolder): Promise<void> {
+    const wasFollowed = this.#positions.has(id);
+    const role = await this.#engine.viewing.roleOn(this.#c.var.caller, job);
+    if (!role) {
+      this.#hidden.add(id);
+      return;
+    }
+    const position = this.#positions.get(id);
+    // It ended while `allow` was being asked.
+    if (wasFollowed && position === undefined) return;
+    const after = position ?? Math.max(0, job.seq - RECENT_EVENTS);
+    this.#known.set(id, Number.POSITIVE_INFINITY);
+    const row = { table: job.rowTable, rowId: job.rowId, action: job.type, ref: refOf(this.#c, id) };
+    await send(sink, toPlain({ kind: "row", ...row, status: { ...status(), seq: job.seq }, after }) as StreamFrame);
+    if (!wasFollowed) this.#follow(sink, id, role, after).catch(sink.fail);
+  }
+}
+
+function send(sink: EventSink, frame: StreamFrame): Promise<void> {
+  return sink.send(frame.kind, frame);
+}
