@@ -63,7 +63,7 @@ export function namesOf({ open, totals }: WireStats, dimension: Dimension): stri
   return distinct([...open, ...totals].map((row) => row[dimension]));
 }
 
-/** The ready jobs that no live worker takes. */
+/** The rows with ready jobs that no live worker takes. */
 export function stranded({ open }: WireStats): WireStats["open"] {
-  return open.filter(({ state, noWorker }) => state === "ready" && noWorker);
+  return open.filter(({ unserved }) => unserved > 0);
 }

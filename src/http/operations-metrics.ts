@@ -42,8 +42,8 @@ export async function metricsText(app: App, tenant: string | undefined): Promise
     ),
     family(
       "jobs_without_worker",
-      "Ready jobs whose type and queue no live worker takes.",
-      ready.map(({ type, queue, count, noWorker }) => [{ type, queue }, noWorker ? count : 0]),
+      "Ready jobs that no live worker takes.",
+      ready.map(({ type, queue, unserved }) => [{ type, queue }, unserved]),
     ),
     family("workers", "Live workers.", [[{}, workers.length]]),
     family("worker_slots", "Handlers that the live workers can run at once.", [

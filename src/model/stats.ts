@@ -16,8 +16,8 @@ export interface Backlog {
   count: number;
   /** When the earliest of them fell due, or will. */
   dueAt: Date;
-  /** No live worker takes this type from this queue. */
-  noWorker: boolean;
+  /** How many of them are ready, with no live worker that takes their type, queue and demand. */
+  unserved: number;
 }
 
 /** The jobs of one type and queue that ended in one state. A job that is retried by hand ends, and counts, again. */

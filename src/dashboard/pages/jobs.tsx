@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isFinal, STATES } from "../../model/job.js";
 import type { ListPage } from "../../model/listing.js";
 import type { Plain } from "../../model/wire.js";
@@ -29,7 +29,7 @@ export function Jobs({ params }: Route) {
   return (
     <Page title={caller.operator ? "Jobs" : "Your jobs"}>
       <div class="actions">
-        <Search key={q} q={q} />
+        <Search q={q} />
         {caller.operator && <Filter name="queue" value={queue} options={names("queue")} />}
         {caller.operator && <Filter name="type" value={type} options={names("type")} />}
       </div>
@@ -53,6 +53,10 @@ export function Jobs({ params }: Route) {
 
 function Search({ q }: { q: string | undefined }) {
   const input = useRef<HTMLInputElement>(null);
+  // Set by hand: a controlled field would lose what is being typed whenever the list refreshes.
+  useLayoutEffect(() => {
+    if (input.current) input.current.value = q ?? "";
+  }, [q]);
   useEffect(() => {
     const jump = (event: KeyboardEvent) => {
       if (event.key !== "/" || (event.target as Element).matches("input:not([type=checkbox]), select")) return;
@@ -70,7 +74,7 @@ function Search({ q }: { q: string | undefined }) {
   return (
     <form class="search" onSubmit={submit}>
       <Icon name="search" />
-      <input ref={input} type="search" aria-label="Search" placeholder={SEARCH_HINT} defaultValue={q} />
+      <input ref={input} type="search" aria-label="Search" placeholder={SEARCH_HINT} />
       <kbd title="Press / to search">/</kbd>
     </form>
   );

@@ -1,4 +1,4 @@
-import { distinct, stranded, total, type WireStats } from "../figures.js";
+import { distinct, stranded, sum, type WireStats } from "../figures.js";
 import { plural } from "../format.js";
 import { href } from "../route.js";
 import { Notice } from "./layout.js";
@@ -20,7 +20,11 @@ export function Attention({ stats, paused = [] }: { stats: WireStats; paused?: s
         <Notice tone="failed" icon="warning">
           <strong>No worker takes {listed(types)}.</strong>{" "}
           <a href={href("jobs", { state: "ready", type: types.length === 1 ? types[0] : undefined })}>
-            {plural(total(stranded(stats)), "job")} waiting
+            {plural(
+              sum(stats.open, (row) => row.unserved),
+              "job",
+            )}{" "}
+            waiting
           </a>
         </Notice>
       )}
