@@ -29,9 +29,11 @@ export async function listAccess(
   const principal = operator ? undefined : checkName(as.principal, "as.principal");
 
   const admitted = new Set<string>();
-  for (const definition of !operator && row?.id !== undefined ? core.definitions.values() : []) {
-    if (definition.table === row?.table && (await mayStart(as, definition, { rowId: row.id })))
-      admitted.add(definition.name);
+  if (!operator && as && row?.id !== undefined) {
+    for (const definition of core.definitions.values()) {
+      if (definition.table !== row.table) continue;
+      if (await mayStart(as, definition, { rowId: row.id })) admitted.add(definition.name);
+    }
   }
   const inbox = askedOf === principal;
   return {

@@ -153,7 +153,6 @@ function sparsest(scans: readonly Scan[]): Scan {
 }
 
 function among(ids: readonly number[]): Scan {
-  // biome-ignore lint/correctness/useYield: a scan that needs no statement
   return function* ({ from, below }, limit) {
     return spanOf(
       ids.filter((id) => id < below),

@@ -1,4 +1,5 @@
 import { InvalidInputError } from "./errors.js";
+import { quote } from "./fields.js";
 
 const INT32 = 2 ** 31 - 1;
 
@@ -12,13 +13,19 @@ export function checkChoice<T extends string>(value: unknown, path: string, choi
   throw new InvalidInputError(path, `expected one of ${choices.map((choice) => `"${choice}"`).join(", ")}`);
 }
 
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d))?$/;
+
+/** A time with no offset is refused: two machines could read it in different zones. */
 export function checkTime(value: unknown, path: string): number {
-  const time =
-    value instanceof Date || typeof value === "number" || typeof value === "string"
-      ? new Date(value).getTime()
-      : Number.NaN;
-  if (Number.isNaN(time)) throw new InvalidInputError(path, "expected a Date, milliseconds since 1970 or an ISO time");
-  return time;
+  const day = typeof value === "string" && ISO_TIME.exec(value)?.[1];
+  // Date.parse rolls 30 February over into March.
+  const readable = day ? new Date(day).toJSON()?.startsWith(day) : value instanceof Date || typeof value === "number";
+  const time = new Date(readable ? (value as Date | string | number) : Number.NaN);
+  if (time.getUTCFullYear() >= 0 && time.getUTCFullYear() <= 9999) return time.getTime();
+  throw new InvalidInputError(
+    path,
+    `expected a time such as "2030-01-31" or "2030-01-31T09:00:00Z", but got ${quote(value)}`,
+  );
 }
 
 /** A misspelt option would otherwise be ignored in silence. */

@@ -60,6 +60,7 @@ export class ConflictError extends JobwireError<
   | "key-conflict"
   | "key-mismatch"
   | "key-spent"
+  | "store-in-use"
   | "row-job-running"
   | "question-closed"
   | "not-retryable"

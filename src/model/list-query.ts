@@ -1,3 +1,4 @@
+import { checkTime } from "./checks.js";
 import { InvalidInputError, JobwireError } from "./errors.js";
 import { checkFields, checkObject, quote } from "./fields.js";
 import { STATES } from "./job.js";
@@ -38,20 +39,7 @@ function oneOf<T extends string>(names: readonly T[]): Check<T> {
   };
 }
 
-const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d))?$/;
-
-/** A time with no offset is refused: a client and its server would read it in different zones. */
-function checkTime(value: unknown, path: string): Date {
-  const day = typeof value === "string" && ISO_TIME.exec(value)?.[1];
-  // Date.parse rolls 30 February over into March.
-  const readable = day ? new Date(day).toJSON()?.startsWith(day) : value instanceof Date || typeof value === "number";
-  const time = new Date(readable ? (value as Date | string | number) : Number.NaN);
-  if (time.getUTCFullYear() >= 0 && time.getUTCFullYear() <= 9999) return time;
-  throw new InvalidInputError(
-    path,
-    `expected a time such as "2030-01-31" or "2030-01-31T09:00:00Z", but got ${quote(value)}`,
-  );
-}
+const checkDate: Check<Date> = (value, path) => new Date(checkTime(value, path));
 
 function checkTask(value: unknown, path: string) {
   const { jobType, taskType } = checkFields(value, path, ["jobType", "taskType"]);
@@ -84,8 +72,8 @@ const CHECKS = {
   goalIds: listOf(checkName),
   queues: listOf(checkName),
   repository: normalizeRepository,
-  createdAfter: checkTime,
-  createdBefore: checkTime,
+  createdAfter: checkDate,
+  createdBefore: checkDate,
   metadata: checkMetadata,
   parentJobId: checkName,
   principal: checkName,

@@ -66,6 +66,8 @@ export interface Store {
   readonly moves: Moves;
   /** Statements outside any transaction. */
   read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
+  /** Reads that all see the database as it was at one moment. */
+  snapshot<T>(program: () => Program<T>): Promise<T>;
   /** One of the `moves`, in a single round trip. */
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
   transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T>;

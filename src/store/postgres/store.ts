@@ -99,6 +99,16 @@ class PostgresStore implements Store {
     return this.#sessions.run((client) => runAsync(program(), performOn(client)), options);
   }
 
+  snapshot<T>(program: () => Program<T>): Promise<T> {
+    function* framed(): Program<T> {
+      yield raw(`begin isolation level repeatable read read only; ${SETTINGS}`);
+      const value = yield* program();
+      yield sql`commit`;
+      return value;
+    }
+    return this.#sessions.run((client) => orRollBack(client, runAsync(framed(), performOn(client))));
+  }
+
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
     const token = this.#token();
     return this.#sessions.run(

@@ -94,6 +94,10 @@ class SqliteStore implements Store {
     return this.#whenFree(() => runSync(program(), this.#perform), options);
   }
 
+  snapshot<T>(program: () => Program<T>): Promise<T> {
+    return this.#whenFree(() => this.#db.transaction(() => runSync(program(), this.#perform))());
+  }
+
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
     if (options?.readOnly) return this.read(program, options);
     return this.#whenFree(() => {
