@@ -7,7 +7,7 @@ import { daemonDir, freePort, startDaemon } from "../test/support/daemon.js";
 import { program } from "../test/support/programs.js";
 import type { Setting } from "./types.js";
 
-export interface FreshDatabase {
+interface FreshDatabase {
   url: string;
   drop(): Promise<unknown>;
 }

@@ -1,5 +1,5 @@
-import { fork } from "node:child_process";
-import { on, once } from "node:events";
+import { type ForkOptions, fork } from "node:child_process";
+import { on } from "node:events";
 import type { Setting } from "./types.js";
 
 export interface Task extends Setting {
@@ -13,15 +13,15 @@ export interface Task extends Setting {
 const DEADLINE = 20 * 60_000;
 
 /** Runs one part of a contender in a new process, which exits when this one disconnects or ends. */
-export function launch(task: Task, execArgv = process.execArgv) {
+export function launch(task: Task, options?: ForkOptions) {
   const child = fork(new URL("part.js", import.meta.url), [JSON.stringify(task)], {
-    execArgv,
+    ...options,
     stdio: ["ignore", 2, 2, "ipc"],
     serialization: "advanced",
     timeout: DEADLINE,
     killSignal: "SIGKILL",
   });
-  const exited = once(child, "exit");
+  const exited = new Promise((resolve) => child.once("exit", resolve));
   const replies = on(child, "message", { close: ["exit"] });
 
   async function reply<T>(): Promise<T> {

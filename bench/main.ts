@@ -2,7 +2,7 @@ import { availableParallelism, cpus } from "node:os";
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { startProxy } from "../test/support/proxy.js";
-import { type FreshDatabase, fresh, removeServers, sql } from "./databases.js";
+import { fresh, removeServers, sql } from "./databases.js";
 import { launch, type Task } from "./launch.js";
 import { header, report } from "./report.js";
 import type { Contender, Figure, Store, Workload } from "./types.js";
@@ -54,15 +54,18 @@ for (const name of options.only ?? []) {
   if (!systems.has(name)) command.error(`"${name}" is not in these workloads. They have: ${[...systems].join(", ")}.`);
 }
 
-let database: FreshDatabase | undefined;
+const interruption = new AbortController();
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interruption.abort());
+// A closed pipe, as after `| head`, must remove the servers too.
+process.stdout.on("error", () => interruption.abort());
 
 async function phase(task: Task, execArgv: string[] = []): Promise<Figure[]> {
-  const { reply, end } = launch(task, execArgv);
+  const { reply, end } = launch(task, { execArgv, signal: interruption.signal });
   return reply<Figure[]>().finally(end);
 }
 
 async function measure(workload: Workload, store: Store, name: string, contender: Contender): Promise<Figure[]> {
-  database = await fresh[contender.redis ? "redis" : store]();
+  const database = await fresh[contender.redis ? "redis" : store]();
   const task = { workload: workload.name, contender: name, store, database: database.url, scale: options.scale };
   const proxy = workload.roundTrip ? await startProxy(database.url) : undefined;
   proxy?.delay((workload.roundTrip as number) / 2);
@@ -80,13 +83,6 @@ async function measure(workload: Workload, store: Store, name: string, contender
   }
 }
 
-for (const signal of ["SIGINT", "SIGTERM"]) {
-  process.on(signal, async () => {
-    await Promise.allSettled([database?.drop(), removeServers()]);
-    process.exit(130);
-  });
-}
-
 const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}`;
 console.log(`Node ${process.version} on ${machine}; scale ${options.scale}; median of ${options.rounds}\n\n${header}`);
 
@@ -102,6 +98,7 @@ try {
           results.get(name)?.push(...figures);
           if (options.verbose) console.error(`  ${name}:`, ...figures.map(({ value }) => +value.toPrecision(4)));
         } catch (error) {
+          interruption.signal.throwIfAborted();
           console.log(`${workload.name} on ${store}: ${name} FAILED: ${(error as Error).message}`);
           results.delete(name);
           process.exitCode = 1;
@@ -110,6 +107,9 @@ try {
     }
     for (const line of report(workload, store, results)) console.log(line);
   }
+} catch (error) {
+  if (!interruption.signal.aborted) throw error;
+  process.exitCode = 130;
 } finally {
   await removeServers();
 }

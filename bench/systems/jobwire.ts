@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
-import { type App, createApp, defineJob, type JobContext } from "jobwire";
+import { type App, createApp, defineJob, type JobContext, type ListQuery } from "jobwire";
 import { range } from "../measure.js";
 import { type Input, type Jobwire, type Spec, silent, tenantOf } from "./system.js";
 
-async function* idsOf(app: App, query: Parameters<App["list"]>[0]) {
+async function* idsOf(app: App, query: ListQuery) {
   let pageToken: string | undefined;
   do {
     const page = await app.list({ ...query, pageSize: 200, pageToken });

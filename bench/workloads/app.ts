@@ -1,10 +1,8 @@
 import { setTimeout } from "node:timers/promises";
-import { type AnyJob, type App, createApp, defineJob } from "jobwire";
+import { type AnyJob, type App, createApp, defineJob, type ListQuery } from "jobwire";
 import { silent } from "../systems/system.js";
 import type { Context } from "../types.js";
 import { batches } from "./drain.js";
-
-type ListQuery = NonNullable<Parameters<App["list"]>[0]>;
 
 export const openApp = ({ database }: Context, ...jobs: AnyJob[]) => createApp({ database, jobs, logger: silent });
 

@@ -1,12 +1,10 @@
 import assert from "node:assert/strict";
-import { type App, defineJob } from "jobwire";
+import { defineJob, type ListQuery } from "jobwire";
 import { z } from "zod";
 import { sql } from "../databases.js";
 import { median, range, samples, timed } from "../measure.js";
 import type { Contender, Context, Figure } from "../types.js";
 import { filler, openApp, runAll, startAll } from "./app.js";
-
-type ListQuery = NonNullable<Parameters<App["list"]>[0]>;
 
 const PAGE = 100;
 /** Each rare kind of job has one page in each slice of the history, so that its last page lies deep in the store. */
@@ -86,7 +84,9 @@ async function timePages(context: Context, total: number): Promise<Figure[]> {
     figures.push(await time(name, query, PAGE), await time(`${name}, deep`, await deep(query, SLICES - 1), PAGE));
   }
   for (const [name, query] of Object.entries(others)) figures.push({ ...(await time(name, query)), under: 100 });
-  return figures;
+  // What the dashboard's overview reads, for its longest period.
+  const stats = await samples(5, () => timed(() => app.stats({ tenant: "default", since: "7d" })));
+  return [...figures, { label: "statistics", value: median(stats), unit: "ms", under: 300 }];
 }
 
 export const listing = (total: number): Contender => ({
