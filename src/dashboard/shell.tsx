@@ -10,6 +10,7 @@ import { Schedules } from "./pages/schedules.js";
 import { Start } from "./pages/start.js";
 import { Types } from "./pages/types.js";
 import { Workers } from "./pages/workers.js";
+import { mayAnswer } from "./parts/forms.js";
 import { Icon, type IconName } from "./parts/icon.js";
 import { Empty, Page } from "./parts/layout.js";
 import { Toasts } from "./parts/toasts.js";
@@ -108,10 +109,11 @@ function View({ section, route }: { section: Section | undefined; route: Route }
 
 function Unanswered() {
   const { value } = useData("unanswered", (signal) => openQuestions(undefined, signal), 5000);
-  if (!value?.jobs.length) return null;
+  const waiting = value?.jobs.filter(({ question }) => mayAnswer(question)).length;
+  if (!waiting) return null;
   return (
     <b class="pill">
-      {value.jobs.length}
+      {waiting}
       {value.nextPageToken && "+"}
     </b>
   );

@@ -1,6 +1,6 @@
 import { api, caller } from "../api.js";
 import { Pager } from "../parts/filters.js";
-import { Answer, questionKey } from "../parts/forms.js";
+import { Answer, mayAnswer, questionKey } from "../parts/forms.js";
 import { JobLink } from "../parts/job-table.js";
 import { Empty, Page } from "../parts/layout.js";
 import { Loaded } from "../parts/loaded.js";
@@ -9,7 +9,7 @@ import { useData } from "../use-data.js";
 
 const PAGE_SIZE = 50;
 
-/** Those put to the caller by name come first. Each question shows once, however many ancestors it shows on. */
+/** Those put to the caller come first, and those put to others last. One that shows on several jobs comes once. */
 export async function openQuestions(pageToken: string | undefined, signal: AbortSignal) {
   const [addressed, page] = await Promise.all([
     pageToken ? undefined : api.list({ askedOf: caller.principal }, signal),
@@ -18,7 +18,8 @@ export async function openQuestions(pageToken: string | undefined, signal: Abort
   const asking = [...(addressed?.jobs ?? []), ...page.jobs].flatMap(({ question, ...job }) =>
     question ? [[questionKey(question), { ...job, question }] as const] : [],
   );
-  return { jobs: [...new Map(asking).values()], nextPageToken: page.nextPageToken };
+  const jobs = [...new Map(asking).values()].sort((a, b) => +mayAnswer(b.question) - +mayAnswer(a.question));
+  return { jobs, nextPageToken: page.nextPageToken };
 }
 
 export function Inbox({ params: { page } }: Route) {

@@ -17,10 +17,23 @@ import { queryOf, SEARCH_HINT } from "../search.js";
 import { useData } from "../use-data.js";
 
 const PAGE_SIZE = 50;
+const READ_ON_MS = 120;
+
+/** A filter with no index gives short pages, so this reads on for a moment to fill one. */
+async function search(params: Route["params"], signal: AbortSignal): Promise<Plain<ListPage>> {
+  const query = { ...queryOf(params), pageSize: PAGE_SIZE };
+  const deadline = performance.now() + READ_ON_MS;
+  let found = await api.list(query, signal);
+  while (found.nextPageToken && found.jobs.length < PAGE_SIZE && performance.now() < deadline) {
+    const next = await api.list({ ...query, pageToken: found.nextPageToken }, signal);
+    found = { ...next, jobs: [...found.jobs, ...next.jobs] };
+  }
+  return found;
+}
 
 export function Jobs({ params }: Route) {
   const { state, type, queue, q } = params;
-  const list = useData(params, async (signal) => api.list({ ...queryOf(params), pageSize: PAGE_SIZE }, signal));
+  const list = useData(params, (signal) => search(params, signal));
   const { value: stats } = useData("counts", async (signal) => caller.operator && api.stats("0", signal), 5000);
   const names = (dimension: Dimension) => (stats ? namesOf(stats, dimension) : []);
   // The counts know nothing of a search, so they would contradict it.

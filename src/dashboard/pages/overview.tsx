@@ -79,7 +79,7 @@ function Unfinished({ stats, filters }: { stats: WireStats; filters: Filters }) 
   const [next, oldest] = [earliest("scheduled"), earliest("ready")];
   const notes = {
     scheduled: next === undefined ? "Wait for a time" : `Next in ${duration(next, 0)}`,
-    blocked: "Wait for other work",
+    blocked: "Wait their turn",
     ready: oldest === undefined ? "Wait for a worker" : `Oldest ${duration(-oldest, 0)}`,
     running: "On a worker",
     asking: "Wait for an answer",

@@ -67,7 +67,7 @@ function ScheduleTable({ schedules }: { schedules: Awaited<ReturnType<typeof loa
             kind: "wide extra",
             cell: ({ pattern, timezone }) => (
               <>
-                <code>{pattern}</code> <span class="muted">{timezone}</span>
+                <code class="pattern">{pattern}</code> <span class="muted">{timezone}</span>
               </>
             ),
           },

@@ -65,7 +65,7 @@ export function Breakdown({ stats, by, names, filters, paused, unserved, action 
       keyOf={({ name }) => name}
       columns={[
         { title: capital(by), kind: "name", cell: nameCell },
-        { title: "Throughput", kind: "wide extra", cell: ({ stats }) => <Sparkline buckets={seriesOf(stats)} /> },
+        { title: "Throughput", kind: "wide extra", cell: ({ stats }) => <Sparkline series={seriesOf(stats)} /> },
         open("ready", "number"),
         open("running", "number extra"),
         { title: "Succeeded", kind: "number extra", cell: (row) => jobs(row.name, "succeeded", row.succeeded) },

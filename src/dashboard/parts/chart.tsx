@@ -110,14 +110,14 @@ function optionsOf(props: Props, element: HTMLElement, point: (index: number | n
       {
         ...axis,
         size: 28,
-        space: 80,
+        space: 64,
         grid: { show: false },
         values: (_, ticks, __, ___, step) => ticks.map((at) => (step >= DAY_MS ? day(at) : clock(at, false))),
       },
       {
         ...axis,
         size: 54,
-        space: 36,
+        space: 28,
         grid: { stroke: colour("line"), width: 1 },
         values: (_, ticks) => ticks.map((tick) => (bars && tick % 1 ? "" : props.format(tick))),
       },

@@ -18,6 +18,10 @@ export function questionKey({ jobId, id }: Plain<Question>): string {
   return JSON.stringify([jobId, id]);
 }
 
+export function mayAnswer({ to }: Plain<Question>): boolean {
+  return !to || to.includes(caller.principal);
+}
+
 interface Props {
   jobId: string;
   question: Plain<Question>;
@@ -26,14 +30,14 @@ interface Props {
 
 export function Answer({ jobId, question, onAnswered }: Props) {
   const { id: questionId, to, askedAt, expiresAt } = question;
-  const mine = !to || to.includes(caller.principal);
   const build = () => {
     const form = questionForm(question, async (value, { applyToRest }) => {
       await api.answer(jobId, { questionId, value, applyToRest });
       toast("Answer sent.");
       onAnswered();
     });
-    if (!mine) for (const control of form.querySelectorAll("fieldset > :not(legend, dl)")) control.remove();
+    if (mayAnswer(question)) return form;
+    for (const control of form.querySelectorAll(".jobwire-question > :not(legend, dl)")) control.remove();
     return form;
   };
   return (

@@ -66,7 +66,10 @@ function Detail({ job }: { job: Row }) {
       </span>
     );
   }
-  if (question) return <>Asks “{question.name}”</>;
+  if (question) {
+    const message = Object(question.prompt).message ?? question.prompt;
+    return <>{typeof message === "string" ? message : `Asks “${question.name}”`}</>;
+  }
   if (blockedBy) return <span class="muted">{BLOCKERS[blockedBy]}</span>;
   if (state === "scheduled") {
     return (

@@ -47,8 +47,11 @@ export function Meter({ fraction, label }: { fraction: number; label: string }) 
   );
 }
 
-export function Sparkline({ buckets }: { buckets: { ended: number; failed: number }[] }) {
-  const top = Math.max(1, ...buckets.map(({ ended }) => ended));
+/** The bucket under way is left out: being part full, it would always look like a fall. */
+export function Sparkline({ series }: { series: { ended: number; failed: number }[] }) {
+  const buckets = series.slice(0, -1);
+  if (buckets.every(({ ended }) => ended === 0)) return null;
+  const top = Math.max(...buckets.map(({ ended }) => ended));
   const points = (field: "ended" | "failed") => buckets.map((bucket, n) => `${n},${1 - bucket[field] / top}`).join(" ");
   const last = buckets.length - 1;
   return (
