@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import {
   existsSync,
   mkdirSync,
@@ -13,11 +12,9 @@ import {
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { generate } from "./generate.js";
 import { isPage } from "./page.js";
-import { Wiki } from "./wiki.js";
+import { digest, Wiki } from "./wiki.js";
 
 const NOT_COPIED = new Set([".git", "node_modules"]);
-
-export const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 8);
 
 export function generatedWiki(data: string, pages: number): Wiki {
   return open(resolve(data, `generated-${pages}`), () => generate(pages));

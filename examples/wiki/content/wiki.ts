@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import {
   mkdirSync,
   readdirSync,
@@ -14,16 +15,21 @@ import { anchorOf, pathOf } from "./url.js";
 
 const ENDINGS = ["", ".md", "/index.md", "/README.md"];
 
+export const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 8);
+
 /**
  * A folder of Markdown, whose top-level folders are its spaces. Paths run from its root, with forward slashes. Every
  * call is synchronous, so no other job in this process sees a move half made.
  */
 export class Wiki {
+  /** Tells this wiki's jobs from those of other wikis in the same database. */
+  readonly id: string;
   readonly #root: string;
   readonly #parsed = new Map<string, Page>();
 
   /** `home` holds the folder `pages`, and beside it whatever jobs make. */
   constructor(readonly home: string) {
+    this.id = `wiki-${digest(home)}`;
     this.#root = join(home, "pages");
   }
 
