@@ -34,7 +34,7 @@ const missing = execFileSync(process.execPath, ["--import", "tsx", "../scripts/m
 });
 if (missing.trim()) run("../scripts/install", ...missing.trim().split(" "));
 
-// One compilation emits the benchmark and the source that it imports. Placed as a package beneath this folder, that
+// One compilation emits the benchmark and the source. Placed as a package beneath this folder, that
 // source finds this folder's better-sqlite3 and pg, the same that the peers use.
 run(process.execPath, "../node_modules/typescript/bin/tsc", "--noCheck");
 cpSync("dist/src", "dist/node_modules/jobwire/dist", { recursive: true });

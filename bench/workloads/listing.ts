@@ -55,6 +55,9 @@ async function timePages(context: Context, total: number): Promise<Figure[]> {
     return { ...query, pageToken };
   };
 
+  // Otherwise only the large store's long walk to its middle would have the code compiled before it is timed.
+  await samples(context.size(1000), () => timed(() => list({})));
+
   const [oldest] = (await list({ key: "oldest" })).jobs;
   const halfway = await deep({}, Math.floor(total / PAGE / 2));
   const [middle] = (await list(halfway)).jobs;

@@ -43,17 +43,20 @@ const inTransactions: Load = async ({ app, job }, { count, tenants }, { store, d
   }
 };
 
-/** One hourly schedule for each job, each due two seconds after it is set. */
+/** Longer than `schedules.set` takes, or the tick would pass before it is stored. */
+const TICK_IN = 5000;
+
+/** One hourly schedule for each job, all due by the time that the worker starts. */
 const asSchedules: Load = ({ app, job }, { count, tenants }) =>
   callMany(100, count, (n) => {
-    const due = new Date(Date.now() + 2000);
+    const due = new Date(Date.now() + TICK_IN);
     const pattern = `${due.getUTCSeconds()} ${due.getUTCMinutes()} * * * *`;
     return app.schedules.set(`schedule${n}`, job, { pattern, input: inputFor(n), tenant: tenantOf(n, tenants) });
   });
 
 function cron(size: Size): Contender {
   const contender = feature({}, { start: asSchedules })(size);
-  return { ...contender, measure: (context) => setTimeout(2000).then(() => contender.measure(context)) };
+  return { ...contender, measure: (context) => setTimeout(TICK_IN).then(() => contender.measure(context)) };
 }
 
 /** Each tenant's jobs wait for one job of that tenant. */
