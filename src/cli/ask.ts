@@ -1,0 +1,91 @@
+import { confirm, isCancel, log, multiselect, select, text } from "@clack/prompts";
+import { recordError } from "../model/error-record.js";
+import type { Question } from "../model/job.js";
+import { describeQuestion } from "./describe.js";
+import { parseJson } from "./json-input.js";
+import { printable, toJson } from "./terminal.js";
+
+/** As much of JSON Schema as picks a prompt. The job's own schema judges the answer. */
+interface Shape {
+  type?: string;
+  title?: string;
+  description?: string;
+  default?: unknown;
+  const?: unknown;
+  enum?: unknown[];
+  anyOf?: Shape[];
+  items?: Shape;
+  properties?: Record<string, Shape>;
+  required?: string[];
+}
+
+class Dismissed extends Error {}
+
+/** Puts the question until an answer is taken or it has closed. Gives `false` if it was dismissed or withdrawn. */
+export async function ask(
+  question: Question,
+  { mayRepeat, signal }: { mayRepeat: boolean; signal: AbortSignal },
+  submit: (value: unknown, applyToRest: boolean) => Promise<unknown>,
+): Promise<boolean> {
+  const message = "Give the same answer to the rest?";
+  while (!signal.aborted) {
+    try {
+      const value = await read(question.schema ?? {}, describeQuestion(question), true, signal);
+      await submit(value, mayRepeat && (await given(confirm({ message, initialValue: false, signal }))));
+      return true;
+    } catch (thrown) {
+      if (thrown instanceof Dismissed) break;
+      const { name, message } = recordError(thrown);
+      if (name !== "InvalidInputError" && name !== "ConflictError") throw thrown;
+      log.error(printable(message));
+      if (name === "ConflictError") return true;
+    }
+  }
+  return false;
+}
+
+async function given<T>(prompt: Promise<T>): Promise<Exclude<T, symbol>> {
+  const value = await prompt;
+  if (isCancel(value)) throw new Dismissed();
+  return value as Exclude<T, symbol>;
+}
+
+async function read(shape: Shape, label: string, required: boolean, signal: AbortSignal): Promise<unknown> {
+  const hint = shape.description ?? shape.title;
+  const message = hint ? `${label} (${printable(hint)})` : label;
+  if (shape.properties && required) {
+    log.step(message);
+    const entries = [];
+    for (const [name, field] of Object.entries(shape.properties)) {
+      entries.push([name, await read(field, printable(name), shape.required?.includes(name) ?? false, signal)]);
+    }
+    return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  }
+  // No is chosen to begin with, so that a stray Enter approves nothing.
+  if (shape.type === "boolean" && required) {
+    return given(confirm({ message, initialValue: shape.default === true, signal }));
+  }
+
+  const choices = choicesOf(shape);
+  if (choices) {
+    const options = required ? choices : [{ value: undefined, label: "(leave out)" }, ...choices];
+    return given(select<unknown>({ message, options, initialValue: shape.default, signal }));
+  }
+  const many = shape.items && choicesOf(shape.items);
+  if (many) return given(multiselect<unknown>({ message, options: many, required: false, signal }));
+
+  const typed = shape.type === "string" || shape.type === "number" || shape.type === "integer";
+  const placeholder = shape.default === undefined ? undefined : toJson(shape.default);
+  const line = await given(text({ message: typed ? message : `${message}, as JSON`, placeholder, signal }));
+  if (!line && (!required || shape.default !== undefined)) return shape.default;
+  return shape.type === "string" ? line : parseJson(line, "answer");
+}
+
+function choicesOf(shape: Shape): { value: unknown; label: string }[] | undefined {
+  const members = shape.anyOf ?? [shape];
+  const values = members.map(
+    (member) => member.enum ?? ("const" in member ? [member.const] : member.type === "boolean" && [true, false]),
+  );
+  if (!values.every(Boolean)) return undefined;
+  return values.flat().map((value) => ({ value, label: typeof value === "string" ? printable(value) : toJson(value) }));
+}

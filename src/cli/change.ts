@@ -1,0 +1,55 @@
+import type { Command } from "commander";
+import { ConflictError, type JobStatus } from "../index.js";
+import { describeDetail } from "./describe.js";
+import { reportError } from "./exit.js";
+import { parseJson } from "./json-input.js";
+import { findJob, withApp } from "./open-app.js";
+import type { Globals } from "./options.js";
+import { print, toJson } from "./terminal.js";
+
+export function addChangeCommands(program: Command): void {
+  const answer = program
+    .command("answer")
+    .description("answer a job's open question")
+    .argument("<id>", "the job's id")
+    .argument("<value>", `the answer, as JSON: true, 3, '"some text"' or '{"a":1}'`)
+    .option("--question <id>", "answer only this question (default: the oldest open one)")
+    .option("--by <name>", "who answers, for the record")
+    .option("--apply-to-rest", "give the same answer to the later questions of this name");
+
+  answer.action((id: string, valueJson: string) => {
+    const options = answer.optsWithGlobals<Globals & { question?: string; by?: string; applyToRest?: boolean }>();
+    const value = parseJson(valueJson, "value");
+    return withApp(options, "data", async (app) => {
+      const job = await findJob(app, id);
+      const questionId = options.question ?? job.question?.id;
+      if (questionId === undefined) {
+        throw new ConflictError("question-closed", `Job ${id} has no open question. Its state is ${job.state}.`);
+      }
+      printStatus(
+        await app.answer(id, questionId, value, { by: options.by, applyToRest: options.applyToRest }),
+        options,
+      );
+    });
+  });
+
+  const verbs = { cancel: "cancel jobs, and their children", retry: "reopen finished jobs that did not succeed" };
+  for (const verb of ["cancel", "retry"] as const) {
+    const command = program.command(verb).description(verbs[verb]).argument("<ids...>", "the jobs' ids");
+    command.action((ids: string[]) => {
+      const options = command.optsWithGlobals<Globals>();
+      return withApp(options, "data", async (app) => {
+        for (const id of ids) {
+          await app[verb](id).then(
+            (job) => printStatus(job, options),
+            (error) => reportError(error, options.json),
+          );
+        }
+      });
+    });
+  }
+}
+
+function printStatus(job: JobStatus, { json }: Globals): void {
+  print(json ? toJson(job) : [job.id, job.state, describeDetail(job)].join("\t").trimEnd());
+}

@@ -1,0 +1,26 @@
+import type { ErrorRecord } from "../model/error-record.js";
+import { isFinal, type LiveStatus, type Question } from "../model/job.js";
+import type { Progress } from "../model/progress.js";
+import { printable, toJson } from "./terminal.js";
+
+/** Such as `42% 21/50 Moving pages`. Empty when the job reports no progress. */
+export function describeProgress({ fraction, levels }: Progress): string {
+  const parts = levels.map(({ done, total, label }) => {
+    return `${done}${total === undefined ? "" : `/${total}`}${label ? ` ${printable(label)}` : ""}`;
+  });
+  return levels.length > 0 ? `${Math.floor(fraction * 100)}% ${parts.join(" > ")}` : "";
+}
+
+export function describeQuestion({ name, prompt }: Question): string {
+  if (prompt === undefined || prompt === null) return printable(name);
+  return `${printable(name)}: ${typeof prompt === "string" ? printable(prompt) : toJson(prompt)}`;
+}
+
+/** The one thing most worth knowing about a job beside its state. */
+export function describeDetail(job: Omit<LiveStatus, "revision"> & { error?: ErrorRecord }): string {
+  if (job.cancelRequested && !isFinal(job.state)) return "being cancelled";
+  if (job.question) return describeQuestion(job.question);
+  if (job.error && job.state !== "running") return printable(job.error.message);
+  if (job.blockedBy) return `waits for its ${job.blockedBy} ${describeProgress(job.progress)}`.trimEnd();
+  return isFinal(job.state) ? "" : describeProgress(job.progress);
+}

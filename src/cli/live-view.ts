@@ -1,0 +1,73 @@
+import type { App } from "../index.js";
+import { isFinal, type LiveStatus, type Question } from "../model/job.js";
+import { ask } from "./ask.js";
+import { describeDetail } from "./describe.js";
+import { columns, fit, paint, print, STATE_STYLES } from "./terminal.js";
+import type { View } from "./watch-view.js";
+
+const CLEAR_LINE = "\r\x1b[2K";
+
+/** For a terminal: the log scrolls above a bar, and a question takes the bar's place until someone answers it. */
+export function liveView(app: App, id: string, by: string | undefined, quit: AbortController): View {
+  let status: LiveStatus | undefined;
+  let asked: string | undefined;
+  let form: { withdraw: AbortController; closed: Promise<void> } | undefined;
+  /** Lines wait here while a form is open, since printing them would tear it. */
+  const held: string[] = [];
+
+  function draw(): void {
+    if (form) return;
+    process.stdout.write(CLEAR_LINE);
+    for (const line of held.splice(0)) print(line);
+    if (!status || isFinal(status.state)) return;
+    if (status.question && status.question.id !== asked && process.stdin.isTTY) open(status.question, status);
+    else process.stdout.write(bar(status));
+  }
+
+  function open(question: Question, { progress }: LiveStatus): void {
+    asked = question.id;
+    const withdraw = new AbortController();
+    const mayRepeat = progress.levels.length > 0 || question.jobId !== id;
+    const closed = ask(question, { mayRepeat, signal: withdraw.signal }, (value, applyToRest) =>
+      app.answer(id, question.id, value, { by, applyToRest }),
+    )
+      .then((answered) => {
+        if (answered) return;
+        if (!withdraw.signal.aborted) quit.abort();
+        else if (!quit.signal.aborted) held.unshift("The question was answered elsewhere, or has closed.");
+      })
+      .catch((error) => quit.abort(error))
+      .finally(() => {
+        form = undefined;
+        draw();
+      });
+    form = { withdraw, closed };
+  }
+
+  return {
+    line(text) {
+      held.push(text);
+      draw();
+    },
+    status(next) {
+      status = next;
+      if (next.question?.id !== asked) form?.withdraw.abort();
+      draw();
+    },
+    async close() {
+      status = undefined;
+      form?.withdraw.abort();
+      await form?.closed;
+      draw();
+    },
+  };
+}
+
+function bar(status: LiveStatus): string {
+  const size = status.progress.levels.length > 0 ? Math.min(30, Math.floor(columns() / 3)) : 0;
+  const filled = Math.round(status.progress.fraction * size);
+  const style = STATE_STYLES[status.state];
+  const gauge = size > 0 ? `${paint(style, "█".repeat(filled))}${paint("dim", "░".repeat(size - filled))} ` : "";
+  const detail = fit(describeDetail(status), columns() - status.state.length - size - 3);
+  return `${paint(style, status.state)} ${gauge}${detail}`;
+}

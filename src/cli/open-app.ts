@@ -1,0 +1,81 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import {
+  type AnyJob,
+  type App,
+  ConfigError,
+  createApp,
+  DatabaseError,
+  type JobStatus,
+  NotFoundError,
+} from "../index.js";
+import type { Globals } from "./options.js";
+
+/**
+ * What a command needs. `jobs`: the definitions. `schema`: it may create and migrate the database.
+ * `data`: it works on what is there, so a mistyped path or a stray DATABASE_URL changes nothing.
+ */
+type Need = "jobs" | "schema" | "data";
+
+export async function withApp(options: Globals, need: Need, use: (app: App) => Promise<void>): Promise<void> {
+  const app = await openApp(options, need);
+  try {
+    await use(app);
+  } finally {
+    await app.close();
+  }
+}
+
+export async function findJob(app: App, id: string): Promise<JobStatus> {
+  const job = await app.get(id);
+  if (job) return job;
+  throw new NotFoundError("unknown-job", `There is no job ${id}. \`jobwire list --all\` shows the ids.`);
+}
+
+async function openApp(options: Globals, need: Need): Promise<App> {
+  const file = options.app ?? process.env.JOBWIRE_APP;
+  if (!file && need === "jobs") {
+    throw new ConfigError("This command needs your job definitions. Name their module with --app or JOBWIRE_APP.");
+  }
+  const exported = file ? await loadExports(file) : [];
+  const app = exported.find(isApp);
+  if (app && options.database !== undefined) {
+    throw new ConfigError(`${file} exports an app with its own database, so --database cannot apply. Leave one out.`);
+  }
+  if (app) return app;
+
+  const jobs = [...new Set(exported.flat().filter(isJob))];
+  if (file && jobs.length === 0) {
+    throw new ConfigError(`${file} exports no app and no jobs. Export what createApp or defineJob returns.`);
+  }
+  const database = options.database ?? process.env.DATABASE_URL;
+  const path = database?.trim() ? database : "jobwire.db";
+  if (need === "data" && !path.includes("://") && !existsSync(path)) {
+    throw new DatabaseError("schema-missing", `There is no database at ${resolve(path)}. Give --database or --app.`);
+  }
+  return createApp({ database, jobs, migrate: need !== "data" });
+}
+
+async function loadExports(file: string): Promise<unknown[]> {
+  if (!existsSync(file)) throw new ConfigError(`There is no module at ${resolve(file)}.`);
+  if (!/\.[cm]?js$/.test(file)) {
+    (await import("tsx/esm/api")).register();
+    (await import("tsx/cjs/api")).register();
+  }
+  const namespace = await import(pathToFileURL(resolve(file)).href).catch((error) => {
+    if (!/Top-level await .* "cjs"/.test(error?.message)) throw error;
+    throw new ConfigError(`${file} needs top-level await. Set "type": "module" in package.json, or name it *.mts.`);
+  });
+  // A CommonJS module's exports, or a default export of several jobs, lie one level down.
+  const nested = isApp(namespace.default) ? [] : Object.values(namespace.default ?? {});
+  return Promise.all([...Object.values(namespace), ...nested]);
+}
+
+function isApp(value: unknown): value is App {
+  return typeof Object(value).startMany === "function" && Array.isArray(Object(value).jobs);
+}
+
+function isJob(value: unknown): value is AnyJob {
+  return typeof Object(value).name === "string" && typeof Object(value).run === "function";
+}

@@ -1,0 +1,67 @@
+import type { Command } from "commander";
+import { describeProgress, describeQuestion } from "./describe.js";
+import { errorLines } from "./exit.js";
+import { findJob, withApp } from "./open-app.js";
+import type { Globals } from "./options.js";
+import { paint, print, printable, toJson } from "./terminal.js";
+
+export function addShowCommand(program: Command): void {
+  const show = program
+    .command("show")
+    .description("show a job: its state, input, result, error, question and steps")
+    .argument("<id>", "the job's id");
+
+  show.action((id: string) => {
+    const options = show.optsWithGlobals<Globals>();
+    return withApp(options, "data", async (app) => {
+      const job = await findJob(app, id);
+      const { steps, attempts } = await app.history(id);
+      if (options.json) return print(toJson({ ...job, steps, earlierAttempts: attempts }));
+
+      const json = (value: unknown) => (value === undefined ? value : toJson(value));
+      const took = (span: { startedAt: Date; finishedAt: Date; error?: { message: string } }) =>
+        `${+span.finishedAt - +span.startedAt} ms${span.error ? `, failed: ${span.error.message}` : ""}`;
+      printFields({
+        id: job.id,
+        type: job.type,
+        state: `${job.state}${job.noWorker ? ", and no live worker takes it" : ""}`,
+        outcome: job.outcome,
+        "blocked by": job.blockedBy,
+        cancel: job.cancelRequested && !job.outcome ? "requested" : undefined,
+        progress: describeProgress(job.progress),
+        question: job.question && describeQuestion(job.question),
+        "question id": job.question?.id,
+        "asked of": job.question?.to?.join(", "),
+        tenant: job.tenant,
+        queue: job.queue,
+        priority: job.priority || undefined,
+        principal: job.principal,
+        parent: job.parentId,
+        row: job.table && `${job.table} ${job.rowId}`,
+        key: job.key,
+        created: job.createdAt.toISOString(),
+        due: job.runAt?.toISOString(),
+        started: job.startedAt?.toISOString(),
+        finished: job.finishedAt?.toISOString(),
+        attempts: job.attempts,
+        crashes: job.crashes || undefined,
+        earlier: attempts.map((attempt) => `attempt ${attempt.attempt} (${took(attempt)})`),
+        metadata: json(job.metadata),
+        details: json(job.details),
+        input: json(job.input),
+        result: json(job.result),
+        error: job.error && errorLines(job.error),
+        steps: steps.map((step) => `${step.name} (${step.kind}, ${took(step)})`),
+      });
+    });
+  });
+}
+
+function printFields(fields: Record<string, string | string[] | number | undefined>): void {
+  for (const [label, value] of Object.entries(fields)) {
+    const lines = value === undefined || value === "" ? [] : [value].flat();
+    for (const [index, line] of lines.entries()) {
+      print(`${paint("dim", (index === 0 ? label : "").padEnd(12))}${printable(String(line))}`);
+    }
+  }
+}

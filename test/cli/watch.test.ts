@@ -1,0 +1,92 @@
+import { describe, expect, test } from "vitest";
+import { sqlite } from "../support/index.js";
+import { inTerminal, JOBS_MODULE, jobwire, launch } from "./command.js";
+import { greet, HOSTILE, jobs, move, order } from "./jobs.fixture.js";
+
+async function working() {
+  const database = await sqlite.database();
+  const app = await sqlite.open({ database, jobs });
+  await app.work();
+  return { app, where: ["--database", database, "--app", JOBS_MODULE] };
+}
+
+describe("in a terminal", () => {
+  test("draws one bar beneath the log, asks each question, and keeps escapes as text", async () => {
+    const { app, where } = await working();
+    const { id } = await app.start(move, [HOSTILE, "slow", "b", "c"]);
+    const terminal = inTerminal(["watch", id, ...where]);
+
+    await terminal.shows(/Overwrite \\u001b\]0;owned.*\?\n.*Yes.*No/);
+    terminal.type("n");
+    await terminal.shows("Give the same answer to the rest?");
+    terminal.type("\r");
+    await terminal.shows(/Moving slow\nblocked █{8}░{22} waits for its message 25% 1\/4[^\n]*$/);
+    await app.send(id, "go", null);
+    await terminal.shows(/Overwrite b\?\n.*Yes.*No/);
+    terminal.type("y");
+    await terminal.shows(/Overwrite b\?.*to the rest\?/s);
+    terminal.type("y");
+
+    expect(await terminal.exited).toBe(0);
+    expect(terminal.screen()).toMatch(/Moving c\nsucceeded: \["b","c"\]$/);
+    expect(terminal.screen()).toContain("Moving \\u001b]0;owned\\u0007\\u001b[2J\\u009b31m\\u202e\\nsecond line");
+    expect(terminal.screen()).not.toContain("█");
+    expect(terminal.titles).toEqual([]);
+  });
+
+  test("makes a form from the answer's schema, and asks again after a refusal", async () => {
+    const { app, where } = await working();
+    const terminal = inTerminal(["start", order.name, "--watch", ...where]);
+    for (const [count, before] of [
+      ["0", ""],
+      ["3", "count: Too small.*"],
+    ]) {
+      await terminal.shows(new RegExp(`${before}size.*small.*large`, "s"));
+      terminal.type("\x1b[B\r");
+      await terminal.shows(new RegExp(`${before}large.*count`, "s"));
+      terminal.type(`${count}\r`);
+      await terminal.shows(new RegExp(`${before}large.*note`, "s"));
+      terminal.type("\r");
+    }
+    expect(await terminal.exited).toBe(0);
+    expect(await app.result(terminal.screen().split("\n")[0] ?? "")).toEqual({ size: "large", count: 3 });
+  });
+
+  test("withdraws a question that someone else answers, and leaves the job alone on Ctrl-C", async () => {
+    const { app, where } = await working();
+    const { id } = await app.start(move, ["a", "b"]);
+    const terminal = inTerminal(["watch", id, ...where]);
+    await terminal.shows("Overwrite a?");
+    await app.answer(id, (await app.get(id))?.question?.id ?? "", true);
+    await terminal.shows(/answered elsewhere.*Overwrite b\?.*Yes/s);
+    terminal.type("\x03");
+    expect(await terminal.exited).toBe(130);
+    expect(await app.get(id)).toMatchObject({ state: "asking", question: { prompt: "Overwrite b?" } });
+  });
+});
+
+describe("in a pipe", () => {
+  test("prints plain lines, and says how to answer", async () => {
+    const { app, where } = await working();
+    const { id } = await app.start(move, ["a"]);
+    const watch = launch(["watch", id, ...where]);
+    const [, command = ""] = (await watch.line("To answer")).split("jobwire ");
+    expect((await jobwire([...command.replace("VALUE", "true").split(" "), ...where])).code).toBe(0);
+    expect((await watch.exited).code).toBe(0);
+    expect(watch.lines).toContain("asking overwrite: Overwrite a?");
+    expect(watch.lines.at(-1)).toBe('succeeded: ["a"]');
+    expect(watch.lines.join("")).not.toMatch(/\p{Cc}/u);
+  });
+
+  test("prints each event as JSON, and exits with 1 when the job fails", async () => {
+    const { app, where } = await working();
+    const { id } = await app.start(greet, { name: `nobody${HOSTILE}` });
+    const { code, lines } = await jobwire(["watch", id, "--json", ...where]);
+    expect(code).toBe(1);
+    expect(lines.join("")).not.toMatch(/\p{Cc}/u);
+    expect(lines.map((line) => JSON.parse(line)).filter((event) => event.kind !== "status")).toMatchObject([
+      { kind: "log", message: `Greeting nobody${HOSTILE}` },
+      { kind: "result", state: "failed" },
+    ]);
+  });
+});
