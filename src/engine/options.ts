@@ -38,8 +38,19 @@ export interface JobOptions {
 
 const NONE: JobOptions = Object.freeze({});
 
-export function optionsOf(job: { options?: string | null }): JobOptions {
-  return job.options ? JSON.parse(job.options) : NONE;
+const MAX_REMEMBERED = 2048;
+const LONGEST_REMEMBERED = 2048;
+/** Many rules ask for one job's options, and many jobs have the same. */
+const parsed = new Map<string, JobOptions>();
+
+export function optionsOf({ options: text }: { options?: string | null }): Readonly<JobOptions> {
+  if (!text) return NONE;
+  let options = parsed.get(text);
+  if (options) return options;
+  options = JSON.parse(text) as JobOptions;
+  if (parsed.size === MAX_REMEMBERED) parsed.clear();
+  if (text.length <= LONGEST_REMEMBERED) parsed.set(text, options);
+  return options;
 }
 
 export function storeOptions(options: JobOptions): string | undefined {

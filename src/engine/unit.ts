@@ -4,7 +4,7 @@ import { type BlockedBy, type FinalState, isFinal } from "../model/job.js";
 import type { Program } from "../store/query.js";
 import type { JobRow } from "../store/rows.js";
 import { insertChunks } from "../store/sql/events.js";
-import { CHANGING, lockJobs, moveJobs, type SavedJob, saveJobs, type Table } from "../store/sql/jobs.js";
+import { type Changes, JOB_SHAPE, lockJobs, moveJobs, type SavedJob, saveJobs, type Table } from "../store/sql/jobs.js";
 import { oldestQuestions } from "../store/sql/waits.js";
 import type { Moves, Topic } from "../store/store.js";
 import { optionsOf } from "./options.js";
@@ -30,12 +30,14 @@ interface Entry {
   fresh: boolean;
 }
 
-const FIELDS = Object.keys(CHANGING) as (keyof JobRow)[];
+/** In the order of a loaded job's properties, so that two copies can be compared by position, which is far faster. */
+const FIELDS = [...Object.keys(JOB_SHAPE), "result"] as (keyof Held)[];
 
 /** The jobs that one transaction has locked, and the consequences that it has still to follow. */
 export class Unit {
   readonly settings: Settings;
-  readonly now: number;
+  /** The database's time. It moves on to that of any job made since the transaction began, which is due by then. */
+  now: number;
   /** Due, and yet to pass their prerequisites and group. */
   readonly admitting: Held[] = [];
   readonly ending: Held[] = [];
@@ -61,6 +63,7 @@ export class Unit {
       if (missing.length === 0) break;
       for (const job of yield* lockJobs(table, missing)) {
         if (this.#entries.has(job.id)) continue;
+        this.now = Math.max(this.now, job.createdAt);
         this.#entries.set(job.id, { job, before: { ...job }, table, lines: [], restate: false, fresh });
       }
     }
@@ -129,7 +132,7 @@ export class Unit {
   }
 
   /** Stores every change, with a status event for each that a viewer would notice. Gives the jobs that ended. */
-  *save(): Program<Held[]> {
+  *save(): Program<readonly Held[]> {
     const entries = [...this.#entries.values()];
     const restated = entries.filter(isRestated).map((entry) => entry.job);
     const shown = yield* oldestQuestions(restated.filter((job) => job.asks > 0).map((job) => job.id));
@@ -147,16 +150,27 @@ export class Unit {
     });
     yield* insertChunks(chunks);
 
-    const changed = entries.filter(({ job, before }) => FIELDS.some((field) => job[field] !== before[field]));
-    const going = (table: Table, final: boolean): Held[] =>
-      changed.filter((entry) => entry.table === table && isFinal(entry.job.state) === final).map((entry) => entry.job);
+    const going = (table: Table, final: boolean): Changes =>
+      changesOf(entries.filter((entry) => entry.table === table && isFinal(entry.job.state) === final));
     const ended = going("jobs", true);
     yield* moveJobs("jobs", "archive", ended);
     yield* saveJobs(going("jobs", false));
     yield* moveJobs("archive", "jobs", going("archive", false));
-    if (chunks.length + ended.length > 0) this.topics.add("events");
-    return ended;
+    if (chunks.length + ended.jobs.length > 0) this.topics.add("events");
+    return ended.jobs;
   }
+}
+
+function changesOf(entries: readonly Entry[]): Changes {
+  const differs = FIELDS.map(() => false);
+  const jobs: Held[] = [];
+  for (const { job, before } of entries) {
+    const [now, then] = [Object.values(job), Object.values(before)];
+    let changed = false;
+    for (let index = 0; index < now.length; index++) if (now[index] !== then[index]) changed = differs[index] = true;
+    if (changed) jobs.push(job);
+  }
+  return { jobs, fields: FIELDS.filter((_, index) => differs[index]) };
 }
 
 /** It has ended, or is only waiting for its children to stop. */

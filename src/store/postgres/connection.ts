@@ -9,8 +9,7 @@ export const SILENCE_MS = 15_000;
 
 export const dialect: Dialect = {
   placeholder: (position, value) => (typeof value === "number" ? `$${position}::int8` : `$${position}`),
-  oneOf: (values) =>
-    typeof values[0] === "number" ? sql`= any (${`{${values}}`}::text::int8[])` : sql`= any (${values})`,
+  oneOf: (values) => (typeof values[0] === "number" ? sql`= any (${`{${values}}`}::int8[])` : sql`= any (${values})`),
   rows(shape, data) {
     const fields = Object.entries(shape);
     const definitions = fields.map(([name, type]) => `"${name}" ${type}`).join(", ");
@@ -43,6 +42,31 @@ function nameOf(text: string): string | undefined {
     names.set(text, `jobwire_${createHash("sha256").update(text).digest("base64url").slice(0, 22)}`);
   }
   return names.get(text);
+}
+
+const FIRST_PLANS_MS = 50;
+const LAST_PLANS_MS = 2000;
+const planAges = new WeakMap<ClientBase, { busy: number; limit: number }>();
+
+/**
+ * While a table is empty every index looks alike, and PostgreSQL keeps the plan that it then chose until the next
+ * analyze, however the table grows. So a connection drops its plans after some time at work, soon at first.
+ */
+export async function withFreshPlans<Client extends ClientBase, T>(
+  client: Client,
+  work: (client: Client) => Promise<T>,
+): Promise<T> {
+  const age = planAges.get(client) ?? { busy: 0, limit: FIRST_PLANS_MS };
+  planAges.set(client, age);
+  if (age.busy > age.limit) {
+    age.busy = 0;
+    age.limit = Math.min(LAST_PLANS_MS, 4 * age.limit);
+    await execute(client, sql`discard plans`);
+  }
+  const began = performance.now();
+  const value = await work(client);
+  age.busy += performance.now() - began;
+  return value;
 }
 
 /** With `prepare`, the connection keeps the statement and its plan. A pooler cannot. */

@@ -14,6 +14,10 @@ export const PLANNER = [
   "enable_hashjoin = off",
   "enable_mergejoin = off",
   "jit = off",
+  "max_parallel_workers_per_gather = 0",
+  // At the usual costs, reading all of a small index that merely contains a column beats looking its values up.
+  "random_page_cost = 0.01",
+  "cpu_index_tuple_cost = 10",
 ];
 
 /** Functions keep their plans for as long as the connection lives, behind any pooler. */

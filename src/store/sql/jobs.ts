@@ -1,6 +1,7 @@
 import {
   all,
   columns,
+  type Fragment,
   first,
   forUpdate,
   oneOf,
@@ -29,13 +30,12 @@ const FIXED = shape(
   "id rank createdAt parentId rootId",
   "tenant type key principal rowTable rowId repository coalesceKey",
 );
-export const CHANGING = shape(
+const CHANGING = shape(
   `worker epoch attempt failures crashes seq revision logBytes linked awaited slotted admitted suspended stepped effect
    children asks readyAt startedAt finishedAt wakeAt cancelAt`,
   "lane state blockedBy gate ending error progress options",
 );
 const CARRIED: Shape = { input: "text", details: "text", metadata: "text" };
-const SAVED: Shape = { id: "bigint", ...CHANGING, result: "text" };
 
 export const JOB_SHAPE: Shape = { ...FIXED, ...CHANGING };
 export const WHOLE_JOB_SHAPE: Shape = { ...JOB_SHAPE, ...CARRIED, result: "text" };
@@ -82,37 +82,45 @@ export function lockJobs(table: Table, ids: readonly number[]): Program<JobRow[]
     order by id ${forUpdate}`);
 }
 
-/** `result` is stored when it is set, and cleared when it is empty. */
-export type SavedJob = JobRow & { result?: string };
-const RESULT = raw("nullif(coalesce(r.result, j.result), '')");
-const ASSIGNMENTS = raw(
-  Object.keys(CHANGING)
-    .map(snake)
-    .map((name) => `${name} = r.${name}`)
-    .join(", "),
-);
+/** `result` is never read here. It is stored when it is set, and `null` clears it. */
+export type SavedJob = JobRow & { result?: string | null };
 
-/** Leaves out nulls and what cannot change, which would be most of the bytes sent. */
-function changes(job: SavedJob): object {
-  const kept: Record<string, unknown> = {};
-  for (const name in SAVED) kept[name] = job[name as keyof SavedJob] ?? undefined;
-  return kept;
+/** Jobs, and the columns in which any of them differs from its row. Sending the others would cost more than the write. */
+export interface Changes {
+  jobs: readonly SavedJob[];
+  fields: readonly (keyof SavedJob)[];
 }
 
-export function* saveJobs(jobs: readonly SavedJob[]): Program {
-  if (jobs.length === 0) return;
-  yield sql`
-    update jobwire.jobs as j set ${ASSIGNMENTS}, result = ${RESULT}
-    from ${rows(SAVED, jobs.map(changes))} where j.id = r.id`;
+function changedRows({ jobs, fields }: Changes): Fragment {
+  const shape = Object.fromEntries(["id", ...fields].map((name) => [name, WHOLE_JOB_SHAPE[name]])) as Shape;
+  const data = jobs.map((job) => {
+    const row: Record<string, unknown> = { id: job.id };
+    for (const name of fields) if (job[name] !== null) row[name] = name === "result" ? (job.result ?? "") : job[name];
+    return row;
+  });
+  return rows(shape, data);
 }
 
-export function* moveJobs(from: Table, to: Table, jobs: readonly SavedJob[]): Program {
-  if (jobs.length === 0) return;
+/** An empty `result` stands for one that was not set. */
+function newValue(name: string): string {
+  return name === "result" ? "case r.result when '' then j.result else r.result end" : `r.${snake(name)}`;
+}
+
+export function* saveJobs(changes: Changes): Program {
+  if (changes.jobs.length === 0) return;
+  const assignments = changes.fields.map((name) => `${snake(name)} = ${newValue(name)}`).join(", ");
+  yield sql`update jobwire.jobs as j set ${raw(assignments)} from ${changedRows(changes)} where j.id = r.id`;
+}
+
+export function* moveJobs(from: Table, to: Table, changes: Changes): Program {
+  if (changes.jobs.length === 0) return;
+  const values = (Object.keys(WHOLE_JOB_SHAPE) as (keyof SavedJob)[]).map((name) =>
+    changes.fields.includes(name) ? newValue(name) : `j.${snake(name)}`,
+  );
   yield sql`
-    insert into jobwire.${raw(to)} (${columns(FIXED)}, ${columns(CARRIED)}, ${columns(CHANGING)}, result)
-    select ${columns(FIXED, "j.")}, ${columns(CARRIED, "j.")}, ${columns(CHANGING, "r.")}, ${RESULT}
-    from ${rows(SAVED, jobs.map(changes))} cross join jobwire.${raw(from)} j where j.id = r.id`;
-  yield sql`delete from jobwire.${raw(from)} where id ${oneOf(jobs.map((job) => job.id))}`;
+    insert into jobwire.${raw(to)} (${WHOLE_JOB_COLUMNS}) select ${raw(values.join(", "))}
+    from ${changedRows(changes)} cross join jobwire.${raw(from)} j where j.id = r.id`;
+  yield sql`delete from jobwire.${raw(from)} where id ${oneOf(changes.jobs.map((job) => job.id))}`;
 }
 
 function* ids(statement: ReturnType<typeof sql>): Program<number[]> {
@@ -183,11 +191,18 @@ export function busyRows(refs: readonly RowRef[]): Program<(RowRef & { id: numbe
   );
 }
 
-export function* lockCoalescing(keys: readonly string[]): Program<JobRow[]> {
+/** The unfinished jobs under these `coalesce` keys, oldest first. */
+export function* coalescingJobs(keys: readonly string[]): Program<JobRow[]> {
   if (keys.length === 0) return [];
-  return yield* all(
-    sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id ${forUpdate}`,
-  );
+  return yield* all(sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id`);
+}
+
+/** Locks those of them that have not begun. A running one is left free, since its writes are part of shared batches. */
+export function* lockUnbegun(keys: readonly string[]): Program<number[]> {
+  if (keys.length === 0) return [];
+  return yield* ids(sql`
+    select id from jobwire.jobs
+    where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null order by id ${forUpdate}`);
 }
 
 export function* replaceInputs(inputs: readonly { id: number; input: string }[]): Program {
