@@ -12,7 +12,13 @@ const topicOf = (jobId: number, message: string): string => `${jobId}:${message}
 export function* openReceives(unit: Unit, waits: readonly { row: WaitRow; wait: ReceiveWait }[]): Program {
   for (const { row, wait } of waits) row.topic = topicOf(row.jobId, wait.message);
   yield* putWaits(waits.map(({ row }) => row));
-  for (const { row } of waits) yield* deliver(unit, row);
+  // A message goes to the wait with its key before any other wait can take it as the oldest.
+  const others = [];
+  for (const { row, wait } of waits) {
+    if (wait.key !== undefined && (yield* hasMessage(row.jobId, wait.message, wait.key))) yield* deliver(unit, row);
+    else others.push(row);
+  }
+  for (const row of others) yield* deliver(unit, row);
 }
 
 function* deliver(unit: Unit, wait: WaitRow): Program {

@@ -5,6 +5,7 @@ import { validate } from "../model/schema.js";
 import { each } from "./each.js";
 import { Journal } from "./journal.js";
 import { emit, logOf, publish } from "./output.js";
+import { Places } from "./places.js";
 import type { Identity } from "./recorder.js";
 import { Scope } from "./scope.js";
 import { step, transaction } from "./steps.js";
@@ -50,6 +51,7 @@ export class Context implements JobContext {
     this.#made ??= new Scope({
       journal: new Journal(this.lifecycle, this.#identity.recorder),
       identity: this.#identity,
+      items: new Places(),
       // A hook may have put a method of its own in a definition's place.
       definition: this.#definition ?? { name: String(this.lifecycle.rq.type), run() {} },
     });

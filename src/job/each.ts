@@ -67,7 +67,8 @@ export async function each(
       progress.report();
       const marking = recorder.markEffect();
       if (marking) await marking;
-      const returned = await fn(value, item);
+      const returned = await scope.run.items.enter(item, () => fn(value, item));
+      journal.withdraw(item.path);
       if (returned !== undefined) {
         const text = encode(returned, `each "${name}"[${cursor.done}]`);
         values.push(decode(text));
@@ -106,6 +107,7 @@ export async function each(
     cursor.finished = true;
     save();
     await journal.during(recorder.flush());
+    await scope.rehearse();
   }
   new Reporter(recorder, [...outer, { done: cursor.done, total: cursor.done }]).report();
   const earlier =
@@ -141,6 +143,7 @@ function sourceOf(name: string, items: readonly unknown[] | Pager<unknown, unkno
     key,
     async page(cursor) {
       const page = await pager.page(decodeOptional(cursor.key));
+      if (!Array.isArray(page)) throw new InvalidInputError(`each "${name}"`, "expected `page` to give an array");
       if (page.some((item) => key(item) === cursor.key)) {
         throw new ConfigError(
           `The pager of each("${name}") gave the item that it was to go on after. Return only items with later keys.`,

@@ -21,6 +21,7 @@ export class Inline implements Identity, Recorder {
   readonly run = 1;
   readonly full = false;
   readonly yielding = false;
+  readonly rehearsing = false;
   readonly options: JobOptions = { unattended: true };
   readonly recorded = new Map<string, Recorded>();
   readonly #job: Job;
@@ -106,10 +107,16 @@ export class Inline implements Identity, Recorder {
 
   async #runChild(name: string, input: unknown): Promise<string> {
     const child = this.#job.clone({ ...splitName(name), input });
+    const { signal } = this.#job;
+    const abort = (): void => child.abort(signal.reason);
+    signal.throwIfAborted();
+    signal.addEventListener("abort", abort);
     try {
       return encode(await child.toComplete(), "result");
     } catch (error) {
       throw new JobFailedError(child.uuid, "failed", recordError(error));
+    } finally {
+      signal.removeEventListener("abort", abort);
     }
   }
 

@@ -1,13 +1,11 @@
-import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Wait } from "../engine/wait.js";
 import type { Job } from "../lifecycle/job.js";
 import { AbortError, ConfigError } from "../model/errors.js";
 import type { Step, StepKind } from "../store/rows.js";
 import { rebuildFailure, storeFailure } from "./failure.js";
+import { Places } from "./places.js";
 import type { Recorded, Recorder } from "./recorder.js";
-
-/** The step that the running code is inside. Work that a step sets off inherits this, so it says whose it is. */
-const inside = new AsyncLocalStorage<{ journal: Journal; name: string; open: boolean }>();
 
 /** A call made after the handler was given up never settles, so no `catch` or `finally` runs. */
 export function never<T>(): Promise<T> {
@@ -19,17 +17,22 @@ export class Journal {
   readonly job: Job;
   readonly recorder: Recorder;
   /** What it suspends for. With none, it is handed back. */
-  readonly waits: Wait[] = [];
+  waits: Wait[] = [];
+  /** The names of its transactional steps. */
+  readonly transactions = new Set<string | undefined>();
   /** Nothing is recorded yet, so a second run would be no replay. */
   pristine: boolean;
   #closed = false;
   #leaving = false;
   #busy = 0;
   readonly #steps = new Set<Promise<unknown>>();
-  readonly #failures: { name: string; error: unknown; passed: boolean }[] = [];
+  readonly #inside = new Places<string>();
+  /** `names` has the failure's own record, and those of the steps inside it that it passed on. */
+  readonly #failures: { names: string[]; error: unknown; passed: boolean }[] = [];
   /** Marks of log lines that no recorded step has followed. */
   #trailing: string[] = [];
-  #resolved: { at: number; resume(): void }[] = [];
+  readonly #ended: { at: number; resume(): Promise<void> }[] = [];
+  #resuming: Promise<unknown> | undefined;
 
   constructor(job: Job, recorder: Recorder) {
     this.job = job;
@@ -37,13 +40,8 @@ export class Journal {
     this.pristine = recorder.recorded.size === 0;
   }
 
-  get closed(): boolean {
-    return this.#closed;
-  }
-
   get currentStep(): string | undefined {
-    const step = inside.getStore();
-    return step?.journal === this && step.open ? step.name : undefined;
+    return this.#inside.current;
   }
 
   /** Whether a new step or item may begin. After a cancel or a timeout, this throws. */
@@ -53,7 +51,7 @@ export class Journal {
     if (reason && !shutdown) throw reason;
     if (this.#closed) return false;
     if (!this.recorder.yielding || this.currentStep !== undefined) return true;
-    this.waits.length = 0;
+    this.waits = [];
     this.#leave();
     return false;
   }
@@ -72,28 +70,27 @@ export class Journal {
   }
 
   /** Gives the record's value, or throws its error again. */
-  replay({ name, value, error }: Step): string {
+  replay({ name, kind, value, error }: Step): string {
     if (!error) return value as string;
     const rebuilt = rebuildFailure(error);
-    this.#failures.push({ name, error: rebuilt, passed: false });
+    const inner: string[] = kind === "step" || kind === "mark" ? JSON.parse(value ?? "[]") : [];
+    this.#failures.push({ names: [name, ...inner], error: rebuilt, passed: false });
     throw rebuilt;
   }
 
   /** Runs a step. `work` gives its encoded value, and has stored it already if it says so. */
   async perform(name: string, work: () => Promise<{ value: string; stored?: true }>): Promise<string> {
-    const step = { journal: this, name, open: true };
     const run = async (): Promise<string> => {
       await this.recorder.markEffect();
       const began = performance.now();
       try {
-        const { value, stored } = await inside.run(step, work);
+        const { value, stored } = await this.#inside.enter(name, work);
         if (!stored) this.put({ name, kind: "step", value }, performance.now() - began);
         return value;
       } catch (error) {
         this.fail({ name, kind: "step" }, error, performance.now() - began);
         throw error;
       } finally {
-        step.open = false;
         await this.recorder.flush();
       }
     };
@@ -114,8 +111,10 @@ export class Journal {
   /** A failure that an abort caused is not the step's own, and is not recorded. */
   fail(step: Step, error: unknown, took?: number): void {
     if (this.job.abortReason) return;
-    this.#failures.push({ name: step.name, error, passed: false });
-    this.recorder.put({ ...step, error: storeFailure(error) }, took);
+    const causes = causesOf(error);
+    const inner = this.#failures.flatMap((failure) => (causes.has(failure.error) ? failure.names : []));
+    this.#failures.push({ names: [step.name, ...inner], error, passed: false });
+    this.recorder.put({ ...step, value: JSON.stringify(inner), error: storeFailure(error) }, took);
   }
 
   /** Marks a log line as stored. Gives false if an earlier run had. */
@@ -156,19 +155,37 @@ export class Journal {
     return never();
   }
 
-  /** Ended waits resume their code in the order in which they ended, so that a race has one winner in every run. */
-  inOrder({ at }: Recorded): Promise<void> {
-    const ordered = new Promise<void>((resume) => this.#resolved.push({ at, resume }));
-    this.#resolved.sort((a, b) => a.at - b.at);
-    setImmediate(() => this.#resolved.shift()?.resume());
-    return this.during(ordered);
+  /** Gives up the waits of a scope that has ended without them, as the losers of a race. */
+  withdraw(scope: string): void {
+    if (this.waits.length === 0) return;
+    this.waits = this.waits.filter((wait) => !wait.name.startsWith(`${scope}/`));
+    if (this.waits.length === 0) this.#leaving = false;
+  }
+
+  /**
+   * Ended waits resume their code one at a time, in the order in which they ended, so that a race has one winner in
+   * every run, however long each takes to `read`.
+   */
+  inOrder<T>({ at }: Recorded, read: () => Promise<T>): Promise<T> {
+    const outcome = new Promise<T>((resolve, reject) => {
+      this.#ended.push({ at, resume: () => read().then(resolve, reject) });
+    });
+    this.#resuming = Promise.resolve(this.#resuming)
+      .then(() => nextTurn())
+      .then(() =>
+        this.#ended
+          .sort((a, b) => a.at - b.at)
+          .shift()
+          ?.resume(),
+      );
+    return this.during(outcome);
   }
 
   /** A turn of the event loop lets the handler's other branches reach their own steps and waits first. */
   #leave(): void {
     this.#leaving = true;
     setImmediate(() => {
-      if (this.#busy > 0 || this.#closed) return;
+      if (this.#busy > 0 || this.#closed || !this.#leaving) return;
       this.#closed = true;
       this.job.suspend();
     });
@@ -185,11 +202,20 @@ export class Journal {
    * lines of work that will really be repeated.
    */
   forgotten(error: unknown): string[] {
-    const chain = new Set<unknown>();
-    for (let link = error; link != null && !chain.has(link); link = Object(link).cause) chain.add(link);
-    const failures = this.#failures.filter((failure) => !failure.passed || chain.has(failure.error));
-    return [...failures.map((failure) => failure.name), ...this.#trailing];
+    const causes = causesOf(error);
+    const failures = this.#failures.filter((failure) => !failure.passed || causes.has(failure.error));
+    return [...new Set(failures.flatMap((failure) => failure.names)), ...this.#trailing];
   }
+}
+
+/** The error, and all that it gives as its reasons. */
+function causesOf(error: unknown): Set<unknown> {
+  const causes = new Set([error]);
+  for (const link of causes) {
+    const reasons = [Object(link).cause, ...(link instanceof AggregateError ? link.errors : [])];
+    for (const reason of reasons) if (reason != null) causes.add(reason);
+  }
+  return causes;
 }
 
 /** A stored name as its user wrote it. */

@@ -4,7 +4,7 @@ import { checkDemand } from "../model/execution.js";
 import { checkName, repair } from "../model/text.js";
 import { encode, encodeFields } from "../model/values.js";
 import { shown } from "./journal.js";
-import type { Scope } from "./scope.js";
+import { digest, type Scope } from "./scope.js";
 import type { Log } from "./types.js";
 
 const MAX_LINE_BYTES = 16 * 1024;
@@ -27,9 +27,9 @@ export function logOf(scope: Scope): Log {
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 
-/** A replay never enters a recorded step, so what comes from inside one is always new. */
+/** A replay enters no recorded step and no finished item, so output counts towards the one that it comes from. */
 function isNew(scope: Scope, output: string): boolean {
-  return scope.run.journal.currentStep !== undefined || scope.isNewLine(output);
+  return scope.run.journal.currentStep !== undefined || scope.innermost.isNewLine(output);
 }
 
 /** Logging never fails a job: data that cannot be kept as it is becomes text. */
@@ -64,5 +64,6 @@ export function emit(scope: Scope, channel: string, chunk: unknown): void {
 export function publish(scope: Scope, details: Record<string, unknown>): void {
   const text = encodeFields(details, "details");
   const demand = details.execution === undefined ? null : checkDemand(details.execution, "details.execution");
-  scope.run.journal.recorder.publish(text, demand);
+  // A replay must not put old details in the place of those that a step or an item has published since.
+  if (demand || isNew(scope, `\0${digest(text)}`)) scope.run.journal.recorder.publish(text, demand);
 }

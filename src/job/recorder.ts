@@ -31,6 +31,8 @@ export interface Recorder {
   readonly full: boolean;
   /** The handler should give its job back at the next step or item. */
   readonly yielding: boolean;
+  /** For the test kit: the handler should give its job back as soon as it has recorded something. */
+  readonly rehearsing: boolean;
   event(event: StoredEvent): void;
   /** `levels` is called when the progress is stored, which is far less often than it changes. */
   progress(levels: () => ProgressLevel[]): void;

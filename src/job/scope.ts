@@ -4,6 +4,7 @@ import type { AnyJob } from "../model/definition.js";
 import { ConfigError } from "../model/errors.js";
 import { checkName, exceeds } from "../model/text.js";
 import { type Journal, never } from "./journal.js";
+import type { Places } from "./places.js";
 import { Reporter } from "./progress.js";
 import type { Identity } from "./recorder.js";
 import type { AnswerInfo } from "./types.js";
@@ -23,6 +24,7 @@ export interface Run {
   readonly journal: Journal;
   readonly identity: Identity;
   readonly definition: AnyJob;
+  readonly items: Places<Scope>;
 }
 
 /** The handler's top level, or one item of a loop: a space of names, with its own progress. */
@@ -51,6 +53,12 @@ export class Scope {
     this.#release = item && run.journal.hold();
   }
 
+  /** The item that the calling code runs in, when that reaches for this scope in place of its own. Otherwise this. */
+  get innermost(): Scope {
+    const item = this.run.items.current;
+    return item?.path.startsWith(`${this.path}/`) ? item : this;
+  }
+
   /** Whether a step or a wait has been used here. */
   get checkpointed(): boolean {
     return this.#names.size > 0;
@@ -67,8 +75,9 @@ export class Scope {
     const { journal, definition } = this.run;
     if (this.#names.has(path)) {
       const which = key === undefined ? `The name "${name}"` : `The name "${name}" with the key "${key}"`;
+      const other = this.innermost === this ? mend : "call it on the loop's `item`";
       throw new ConfigError(
-        `${which} is used twice in job "${definition.name}". Give each call its own name, or ${mend}.`,
+        `${which} is used twice in job "${definition.name}". Give each call its own name, or ${other}.`,
       );
     }
     if (exceeds(path, MAX_PATH_BYTES))
@@ -97,9 +106,15 @@ export class Scope {
     this.#release?.();
   }
 
+  /** Comes after something was recorded. Gives a promise, which never settles, if the test kit wants a replay here. */
+  rehearse(): Promise<never> | undefined {
+    const { journal } = this.run;
+    return journal.recorder.rehearsing && !journal.mayProceed() ? this.halt() : undefined;
+  }
+
   /** This branch of the handler goes no further in this run. */
   halt<T>(): Promise<T> {
-    for (let scope: Scope | undefined = this; scope; scope = scope.#parent) scope.end();
+    for (let scope: Scope | undefined = this.innermost; scope; scope = scope.#parent) scope.end();
     return never();
   }
 }

@@ -14,20 +14,28 @@ async function recordOnce(scope: Scope, name: string, fn: unknown, work: Work): 
   const recorded = journal.find(path, "step");
   if (recorded) return decode(journal.replay(recorded));
   if (!journal.mayProceed()) return scope.halt();
-  return decode(await journal.perform(path, () => work(path, (value) => encode(value, `step "${name}"`))));
+  const text = await journal.perform(path, () => work(path, (value) => encode(value, `step "${name}"`)));
+  return scope.rehearse() ?? decode(text);
 }
 
 export function step(scope: Scope, name: string, fn: () => unknown): Promise<unknown> {
   return recordOnce(scope, name, fn, async (_, keep) => ({ value: keep(await fn()) }));
 }
 
-export function transaction(scope: Scope, name: string, fn: (tx: unknown) => unknown): Promise<unknown> {
+export async function transaction(scope: Scope, name: string, fn: (tx: unknown) => unknown): Promise<unknown> {
+  const { journal } = scope.run;
+  // The inner one would commit apart from the outer, and wait for a connection while the outer held one.
+  if (journal.transactions.has(journal.currentStep))
+    throw new ConfigError(`Transaction "${name}" is inside another. Write through the outer one's \`tx\`.`);
   return recordOnce(scope, name, fn, async (path, keep) => {
+    journal.transactions.add(path);
     const stepOf = (value: unknown): Step => ({ name: path, kind: "step", value: keep(value) });
-    const { value } = await scope.run.journal.recorder.transact((connection) => {
-      const given = fn(connection) as PromiseLike<unknown> | undefined;
-      return typeof given?.then === "function" ? Promise.resolve(given).then(stepOf) : stepOf(given);
-    });
+    const { value } = await journal.recorder
+      .transact((connection) => {
+        const given = fn(connection) as PromiseLike<unknown> | undefined;
+        return typeof given?.then === "function" ? Promise.resolve(given).then(stepOf) : stepOf(given);
+      })
+      .finally(() => journal.transactions.delete(path));
     return { value: value as string, stored: true };
   });
 }

@@ -14,13 +14,14 @@ import type { AskOptions } from "./types.js";
 
 const MAX_ADDRESSEES = 1000;
 
-/** Gives the record that ends a wait, suspending the job if there is none yet. `describe` may give one at once. */
-async function waitFor(
+/** Reads the record that ends a wait, suspending the job if there is none yet. `describe` may give one at once. */
+async function waitFor<T>(
   scope: Scope,
   path: string,
   kind: Wait["kind"],
   describe: () => Promise<Wait | Recorded>,
-): Promise<Recorded> {
+  read: (ended: Recorded) => Promise<T>,
+): Promise<T> {
   const { journal } = scope.run;
   const step = journal.currentStep;
   if (step !== undefined) {
@@ -29,12 +30,15 @@ async function waitFor(
     );
   }
   const recorded = journal.find(path, kind);
-  if (recorded) return journal.inOrder(recorded).then(() => recorded);
+  if (recorded) return journal.inOrder(recorded, () => read(recorded));
   const wait = await journal.during(describe());
-  if ("at" in wait) return wait;
+  if ("at" in wait) {
+    journal.put(wait);
+    return journal.during(read(wait));
+  }
   if (!journal.mayProceed()) return scope.halt();
   const ended = journal.wait(wait);
-  return journal.recorder.waitInPlace ? ended : scope.halt();
+  return journal.recorder.waitInPlace ? ended.then(read) : scope.halt();
 }
 
 const timeoutOf = (timeout: Duration | undefined): number | undefined =>
@@ -42,11 +46,12 @@ const timeoutOf = (timeout: Duration | undefined): number | undefined =>
 
 export async function sleep(scope: Scope, name: string, duration: Duration): Promise<void> {
   const path = scope.claim(name, "use job.each");
-  await waitFor(scope, path, "sleep", async () => ({
+  const describe = async (): Promise<Wait> => ({
     kind: "sleep",
     name: path,
     timeout: milliseconds(duration, "duration"),
-  }));
+  });
+  await waitFor(scope, path, "sleep", describe, async () => {});
 }
 
 export async function receive(
@@ -57,14 +62,16 @@ export async function receive(
   const { journal, definition } = scope.run;
   const schema = schemaOf(definition, "messages", name);
   const path = scope.claim(name, "pass a `key`", key);
-  const ended = await waitFor(scope, path, "receive", async () => ({
+  const describe = async (): Promise<Wait> => ({
     kind: "receive",
     name: path,
     message: name,
     key: key?.toString(),
     timeout: timeoutOf(timeout),
-  }));
-  return journal.during(Promise.resolve(validate(schema, decode(journal.replay(ended)), "message")));
+  });
+  return waitFor(scope, path, "receive", describe, async (ended) =>
+    validate(schema, decode(journal.replay(ended)), "message"),
+  );
 }
 
 export async function ask(
@@ -77,12 +84,12 @@ export async function ask(
   const schema = schemaOf(definition, "questions", name);
   const path = scope.claim(name, "pass a `key`", options.key);
 
-  const ended = await waitFor(scope, path, "ask", async (): Promise<AskWait | Recorded> => {
+  const describe = async (): Promise<AskWait | Recorded> => {
     const to = addressees(options.to);
-    const { jobId, scope: loop } = scope.rest ?? { jobId: Number(identity.id), scope: "" };
+    const { jobId, scope: loop } = scope.innermost.rest ?? { jobId: Number(identity.id), scope: "" };
     const rest = { jobId, name: `${loop}/?${digest(`${definition.name}\0${name}`)}` };
     const standing = String(jobId) === identity.id ? journal.recorder.recorded.get(rest.name) : undefined;
-    if (stands(standing, to)) return { ...standing, name: path };
+    if (stands(standing, to)) return answered(path, JSON.parse(standing.value as string), standing.at);
 
     const shownPrompt = await validate(definition.questions?.[name]?.prompt, prompt, "prompt");
     const fallback = "default" in options ? encode(options.default, "default") : undefined;
@@ -92,7 +99,7 @@ export async function ask(
         throw new ConfigError(
           `Nobody can answer "${name}", since the job is not interactive. Give job.ask a \`default\`.`,
         );
-      return { name: path, kind: "ask", value: JSON.stringify({ value: fallback } satisfies Answer), at: Date.now() };
+      return answered(path, { value: fallback }, Date.now());
     }
     const timeout = timeoutOf(options.timeout);
     return {
@@ -106,12 +113,19 @@ export async function ask(
       rest,
       timeout,
     };
-  });
+  };
 
-  const { value, by, timedOut }: Answer = JSON.parse(ended.value as string);
-  scope.answers.set(path, { by, at: new Date(ended.at), timedOut: timedOut === true });
-  journal.replay(ended);
-  return journal.during(Promise.resolve(validate(schema, decode(value as string), "answer")));
+  return waitFor(scope, path, "ask", describe, async (ended) => {
+    const { value, by, timedOut, at = ended.at }: Answer & { at?: number } = JSON.parse(ended.value as string);
+    scope.answers.set(path, { by, at: new Date(at), timedOut: timedOut === true });
+    journal.replay(ended);
+    return validate(schema, decode(value as string), "answer");
+  });
+}
+
+/** An answer that needs no wait. It is recorded like any other, since what gave it may have changed by the next run. */
+function answered(name: string, answer: Answer, at: number): Recorded {
+  return { name, kind: "ask", value: JSON.stringify({ ...answer, at }), at };
 }
 
 function addressees(to: string | readonly string[] | undefined): string[] | undefined {
@@ -131,14 +145,16 @@ export async function children(
 ): Promise<unknown[]> {
   const { journal, identity } = scope.run;
   const path = scope.claim(name, "use job.map");
-  const rest = kind === "map" ? { jobId: Number(identity.id), scope: path } : scope.rest;
-  const ended = await waitFor(scope, path, kind, async () => {
+  const rest = kind === "map" ? { jobId: Number(identity.id), scope: path } : scope.innermost.rest;
+  const describe = async (): Promise<Wait> => {
     const drafter = journal.recorder.childDrafter(child, { name: path, kind }, rest);
     const drafts = await draftAll(inputs, () => (kind === "map" ? drafter : (input) => drafter(input)));
     return { kind, name: path, drafts, levels: scope.progress.enclosing };
+  };
+  const results = await waitFor(scope, path, kind, describe, async (ended) => {
+    journal.replay(ended);
+    return journal.recorder.childResults(path);
   });
-  journal.replay(ended);
-  const results = await journal.during(journal.recorder.childResults(path));
   if (results.length !== inputs.length) {
     throw new ConfigError(`The inputs of map("${name}") have changed since it began. Make the array inside job.step.`);
   }

@@ -1,8 +1,8 @@
-import { ConfigError, NotFoundError, TimeoutError } from "../model/errors.js";
+import { ConfigError } from "../model/errors.js";
 import type { Logger } from "../model/logger.js";
-import { later } from "../model/timer.js";
 import { checkHookName, type Hook, type HookFunctions, type HookName, type HookTable, withHook } from "./hooks.js";
-import type { JobRequest, Method, MethodSelector, Module } from "./modules.js";
+import { Interruptible, isThenable } from "./interruptible.js";
+import { type JobRequest, type Method, type MethodSelector, type Module, methodOf, moduleOf } from "./modules.js";
 import { type Handle, Lease, type Pool } from "./pools.js";
 import { Tracker } from "./tracker.js";
 
@@ -36,7 +36,7 @@ export interface StoredJob {
 const SUSPENDED = Symbol("suspended");
 
 /** One run of one method, inline or as an attempt of a stored job. It knows no store, and is extended only by hooks. */
-export class Job {
+export class Job extends Interruptible {
   rq: JobRequest;
   parent: Job | undefined = undefined;
   module: Module | undefined = undefined;
@@ -45,28 +45,21 @@ export class Job {
   readonly stored: StoredJob | undefined;
 
   readonly #env: Environment;
-  readonly #born = performance.now();
   #hooks: HookTable;
   #phase: "new" | "running" | "ended" | "finished" = "new";
-  #maxLatency = Number.POSITIVE_INFINITY;
-  #minLatency = 0;
   #suspended = false;
   #uuid: string | undefined;
   #logger: Logger | undefined;
   #tracker: Tracker | undefined;
   #todo: unknown[] | undefined;
   #leases: Map<string, Lease> | undefined;
-  #disarm: (() => void) | undefined;
-  /** Settles the wait that the lifecycle is in. */
-  #resolve: ((value: unknown) => void) | undefined;
-  #reject: ((error: unknown) => void) | undefined;
-  #interruption: Error | undefined;
   #method: PromiseLike<unknown> | undefined;
-  #controller: AbortController | undefined;
-  #abortReason: Error | undefined;
+  /** Ends the wait for the method, and no other. */
+  #leaveMethod: ((value: unknown) => void) | undefined;
 
   /** @internal */
   constructor(env: Environment, rq: JobRequest, stored?: StoredJob) {
+    super();
     this.#env = env;
     this.#hooks = env.hooks;
     this.rq = rq;
@@ -107,40 +100,16 @@ export class Job {
     return this.#suspended;
   }
 
-  /** Made on first use, since one costs more than all the rest of a job. */
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    if (this.#abortReason) this.#controller.abort(this.#abortReason);
-    return this.#controller.signal;
-  }
-
   /** Adds a hook to this job alone, after the app's. */
   on<Name extends HookName>(name: Name, hook: HookFunctions<this>[Name]): this {
     this.#hooks = withHook(this.#hooks, name, hook);
     return this;
   }
 
-  getTimeLeft(period: number): number {
-    return period - Math.floor(performance.now() - this.#born);
-  }
-
-  expirationError(): Error {
-    return new TimeoutError("Timeout expired");
-  }
-
-  setMaxLatency(ms: number): void {
-    this.#maxLatency = ms === Number.POSITIVE_INFINITY ? ms : checkLatency(ms, "setMaxLatency");
-    if (this.#phase === "running") this.#arm();
-  }
-
-  setMinLatency(ms: number): void {
-    this.#minLatency = checkLatency(ms, "setMinLatency");
-  }
-
   /** From a hook: the lifecycle goes on once `promise` has settled. */
   waitFor(promise: PromiseLike<unknown>): void {
     if (!this.#todo)
-      throw new ConfigError("waitFor and fail work only while the hooks of an event run, and not for `finished`.");
+      throw new ConfigError("waitFor and fail work only while the hooks of an event run. Call them from a hook.");
     // Handled now, since the hooks before it may keep it waiting.
     Promise.resolve(promise).catch(() => {});
     this.#todo.push(promise);
@@ -203,41 +172,32 @@ export class Job {
   }
 
   /** Calls `method` on this job, within its maximum latency. */
-  callMethod(method: Method): Promise<unknown> {
-    const called = this.#guard(() => {
-      const call = (): unknown => method.call(this, this.rq.input as never, this.#env.contextOf(this) as never);
-      const wrap = (next: () => unknown, hook: Hook) => (): unknown => hook.call(this, this, next);
-      const value = (this.#hooks.around?.reduceRight(wrap, call) ?? call)();
+  async callMethod(method: Method): Promise<unknown> {
+    this.setTiming(true);
+    try {
+      return await this.untilInterrupted(() => this.#call(method), true);
+    } finally {
+      this.setTiming(this.#phase === "running");
+    }
+  }
+
+  #call(method: Method): unknown {
+    const call = (): unknown => method.call(this, this.rq.input as never, this.#env.contextOf(this) as never);
+    const wrap = (next: () => unknown, hook: Hook) => (): unknown => hook.call(this, this, next);
+    return (this.#hooks.around?.reduceRight(wrap, call) ?? call)();
+  }
+
+  #run(method: Method): Promise<unknown> {
+    return this.untilInterrupted((resolve) => {
+      this.#leaveMethod = resolve;
+      const value = this.#call(method);
       if (isThenable(value)) this.#method = value;
       return value;
     });
-    if (this.#phase === "running") return called;
-    this.#arm();
-    return called.finally(this.#disarm);
   }
 
-  /** Waits for `work`, unless the job is interrupted or suspends first. */
-  #guard(work: () => unknown): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      this.#checkTime();
-      this.#resolve = resolve;
-      this.#reject = reject;
-      const value = work();
-      if (isThenable(value)) value.then(resolve, reject);
-      else resolve(value);
-    });
-  }
-
-  #arm(): void {
-    this.#disarm?.();
-    if (!this.limited) return;
-    this.#disarm = later(this.getTimeLeft(this.#maxLatency), () => this.interrupt(this.expirationError()));
-  }
-
-  /** A timer cannot fire while a handler holds the event loop. */
-  #checkTime(): void {
-    if (this.limited && this.getTimeLeft(this.#maxLatency) < 0) this.interrupt(this.expirationError());
-    if (this.#interruption) throw this.#interruption;
+  #announce(event: HookName, payload?: unknown): Promise<unknown> {
+    return this.untilInterrupted(() => this.toBroadcast(event, payload));
   }
 
   /** Runs the whole lifecycle, once. Gives the result, or throws the error, as the hooks have left them. */
@@ -253,34 +213,26 @@ export class Job {
   async execute(): Promise<void> {
     if (this.#phase !== "new") throw new ConfigError("This job has already been run. Use clone() to run it again.");
     this.#phase = "running";
-    this.#arm();
+    this.setTiming(true);
     const { modules, selector } = this.#env;
     try {
       this.#verbose?.started();
-      if (this.#hooks.start) await this.#guard(() => this.toBroadcast("start"));
+      if (this.#hooks.start) await this.#announce("start");
       const moduleName = selector.getModuleName(this.rq);
       if (moduleName) {
-        this.module = modules.get(moduleName);
-        if (!this.module)
-          throw new NotFoundError("unknown-job-type", `There is no module ${JSON.stringify(moduleName)}.`);
-        if (this.#hooks.module) await this.#guard(() => this.toBroadcast("module"));
+        this.module = moduleOf(modules, moduleName);
+        if (this.#hooks.module) await this.#announce("module");
         const name = selector.getMethodName(this.rq) ?? "";
-        const method = name in Object.prototype && !Object.hasOwn(this.module, name) ? undefined : this.module[name];
-        if (typeof method !== "function") {
-          throw new NotFoundError(
-            "unknown-method",
-            `The module ${JSON.stringify(moduleName)} has no method ${JSON.stringify(name)}.`,
-          );
-        }
+        const method = methodOf(this.module, moduleName, name);
         this.#verbose?.method(moduleName, name);
-        if (this.#hooks.method) await this.#guard(() => this.toBroadcast("method", name));
-        const value = await this.callMethod(method);
+        if (this.#hooks.method) await this.#announce("method", name);
+        const value = await this.#run(method);
         this.#method = undefined;
         this.#suspended = value === SUSPENDED;
         if (!this.#suspended) {
-          this.#checkTime();
+          this.throwIfInterrupted();
           this.result = value;
-          if (this.#hooks.end) await this.#guard(() => this.toBroadcast("end"));
+          if (this.#hooks.end) await this.#announce("end");
         }
       }
       if (!this.#suspended) this.stored?.accept(this.result);
@@ -294,7 +246,7 @@ export class Job {
 
   #end(): void {
     this.#phase = "ended";
-    this.#disarm?.();
+    this.setTiming(false);
   }
 
   /** An `error` hook may replace or clear the error. One that throws replaces it. */
@@ -312,7 +264,7 @@ export class Job {
     // A handler often passes on an abort in its own words, such as those of fetch.
     if (this.error != null)
       this.tracker.failed(
-        Object(this.error).cause === this.#abortReason ? (this.#abortReason ?? this.error) : this.error,
+        Object(this.error).cause === this.abortReason ? (this.abortReason ?? this.error) : this.error,
       );
   }
 
@@ -340,18 +292,8 @@ export class Job {
 
   /** @internal Emits `finished` once the minimum latency has passed, or `hurry` is aborted. */
   linger(hurry?: AbortSignal): Promise<void> | undefined {
-    const left = this.#minLatency && !hurry?.aborted ? this.getTimeLeft(this.#minLatency) : 0;
-    if (left > 0) {
-      return new Promise((resolve) => {
-        const again = (): void => {
-          cancel();
-          hurry?.removeEventListener("abort", again);
-          resolve(this.linger(hurry));
-        };
-        const cancel = later(left, again);
-        hurry?.addEventListener("abort", again);
-      });
-    }
+    const waiting = this.untilMinLatency(hurry);
+    if (waiting) return waiting.then(() => this.linger(hurry));
     if (this.#hooks.finished) this.#notify("finished");
     this.#verbose?.finished(-this.getTimeLeft(0));
     return undefined;
@@ -361,52 +303,15 @@ export class Job {
     return this.logger.isLevelEnabled?.("debug") === false ? undefined : this.tracker;
   }
 
-  /** @internal */
-  get limited(): boolean {
-    return this.#maxLatency !== Number.POSITIVE_INFINITY;
-  }
-
-  /** @internal */
-  get abortReason(): Error | undefined {
-    return this.#abortReason;
-  }
-
-  /** @internal Whether anything has taken `signal`, and so may have stopped early. */
-  get listening(): boolean {
-    return this.#controller !== undefined;
-  }
-
   /** @internal The method's own promise, when the lifecycle went on without it. */
   get straggler(): PromiseLike<unknown> | undefined {
-    return this.#interruption && this.#method;
-  }
-
-  /** @internal Asks the method to stop. */
-  abort(reason: Error): void {
-    this.#abortReason ??= reason;
-    this.#controller?.abort(this.#abortReason);
-  }
-
-  /** @internal Asks the method to stop, and goes on to `error` without waiting for it. */
-  interrupt(reason: Error): void {
-    this.#interruption ??= reason;
-    this.#reject?.(this.#interruption);
-    this.abort(reason);
+    return this.interrupted ? this.#method : undefined;
   }
 
   /** @internal Goes on to `suspend`, leaving the method unsettled for ever. */
   suspend(): void {
-    this.#resolve?.(SUSPENDED);
+    this.#leaveMethod?.(SUSPENDED);
   }
-}
-
-function checkLatency(ms: number, method: string): number {
-  if (Number.isSafeInteger(ms) && ms >= 0) return ms;
-  throw new ConfigError(`${method} takes a non-negative integer of milliseconds, but got ${String(ms)}.`);
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
 }
 
 /** An `error` of `undefined` would read as success. */

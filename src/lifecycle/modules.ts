@@ -1,4 +1,4 @@
-import { ConfigError } from "../model/errors.js";
+import { ConfigError, NotFoundError } from "../model/errors.js";
 
 export interface JobRequest {
   type?: string;
@@ -26,6 +26,22 @@ export const defaultSelector: MethodSelector = {
 export function splitName(name: string): { type: string; action: string } {
   const dot = name.lastIndexOf(".");
   return dot === -1 ? { type: name, action: "run" } : { type: name.slice(0, dot), action: name.slice(dot + 1) };
+}
+
+export function moduleOf(modules: ReadonlyMap<string, Module>, name: string): Module {
+  const module = modules.get(name);
+  if (module) return module;
+  throw new NotFoundError("unknown-job-type", `There is no module ${JSON.stringify(name)}.`);
+}
+
+/** What every object inherits, such as `constructor`, is no method, since a request may come from outside. */
+export function methodOf(module: Module, moduleName: string, name: string): Method {
+  const method = name in Object.prototype && !Object.hasOwn(module, name) ? undefined : module[name];
+  if (typeof method === "function") return method;
+  throw new NotFoundError(
+    "unknown-method",
+    `The module ${JSON.stringify(moduleName)} has no method ${JSON.stringify(name)}.`,
+  );
 }
 
 export function moduleMap(methods: readonly [name: string, method: Method][]): Map<string, Module> {

@@ -104,11 +104,11 @@ export class Attempt implements Host, RecorderOwner {
     await job.execute();
     // What the handler had been told by the time that it ended decides the verdict.
     const late = this.cancelled;
-    const cutShort = this.stopping && job.listening;
+    const cutShort = this.stopping && (job.listening || this.#abandoned);
     const journal = this.context && Context.journalOf(this.context);
     const steps = journal?.close();
     if (steps || job.straggler) await this.#waitOut(Promise.allSettled([steps, job.straggler]));
-    const flushed = this.#recorder?.outbox.close();
+    const flushed = this.#recorder?.close();
     if (flushed) await flushed;
     this.#cancelGrace?.();
 

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Drafter } from "../engine/draft.js";
 import type { JobOptions, RestScope } from "../engine/options.js";
 import type { StoredEvent } from "../engine/stored-event.js";
@@ -29,6 +30,7 @@ export class StoredRecorder implements Recorder {
   readonly #owner: RecorderOwner;
   readonly #shop: Workshop;
   #marking: Promise<void> | undefined;
+  #transactions: AbortController | undefined;
   #marked = false;
   #stepped = false;
 
@@ -47,8 +49,12 @@ export class StoredRecorder implements Recorder {
     return this.outbox.full;
   }
 
+  get rehearsing(): boolean {
+    return this.#shop.replayEveryStep;
+  }
+
   get yielding(): boolean {
-    return this.#owner.stopping || (this.#shop.replayEveryStep && this.#stepped);
+    return this.#owner.stopping || (this.rehearsing && this.#stepped);
   }
 
   event(event: StoredEvent): void {
@@ -78,7 +84,7 @@ export class StoredRecorder implements Recorder {
   }
 
   put(step: Step, took?: number): void {
-    this.#stepped ||= step.kind === "step";
+    this.#stepped ||= step.kind === "step" || step.kind === "each";
     this.outbox.put(step, took);
   }
 
@@ -95,6 +101,9 @@ export class StoredRecorder implements Recorder {
     const { id, epoch, attempt } = this.#owner.claimed;
     const owner = this.#owner;
     const began = performance.now();
+    this.#transactions ??= new AbortController();
+    const { signal } = this.#transactions;
+    setMaxListeners(0, signal);
     // What the handler did before must be stored first: it may include the cursor that this step belongs to.
     await this.flush();
     const step = await this.#shop.core.store.transact(
@@ -109,10 +118,16 @@ export class StoredRecorder implements Recorder {
         yield* putSteps([{ ...step, jobId: id, attempt, took, at: now }]);
         return step;
       },
-      { lent: true, patient: true },
+      { lent: true, patient: true, signal },
     );
     this.#stepped = true;
     return step;
+  }
+
+  /** Sends what is owed, and rolls back any transaction that the attempt has left open, with its locks. */
+  close(): Promise<void> | undefined {
+    this.#transactions?.abort(claimLost());
+    return this.outbox.close();
   }
 
   values(from: string, to: string): Promise<string[]> {
