@@ -8,7 +8,7 @@ import { listJobs } from "../engine/list.js";
 import { RowWatch } from "../engine/row-watch.js";
 import { Scheduler } from "../engine/schedules.js";
 import { Starter } from "../engine/starter.js";
-import { readStats } from "../engine/stats.js";
+import { statsReader } from "../engine/stats.js";
 import { Viewing } from "../engine/viewing.js";
 import { createEnvironment } from "../job/environment.js";
 import type { AnyJob } from "../model/definition.js";
@@ -142,7 +142,7 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     history: (id, given) => commands.history(id, given?.as),
     list: (query, given) => listJobs(core, query, given?.as),
     workers: () => commands.workers(),
-    stats: (query) => readStats(store, query),
+    stats: statsReader(store),
     answer: (id, questionId, value, given = {}) => commands.answer(id, questionId, value, given),
     send: (id, name, value, given) => commands.send(id, name, value, given?.key),
     cancel: (id, given) => commands.cancel(id, given?.as),

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { milliseconds } from "../model/duration.js";
 import { InvalidInputError } from "../model/errors.js";
 import { checkFields } from "../model/fields.js";
@@ -13,9 +14,45 @@ import { parseLane } from "./lane.js";
 import { serves, workerOf } from "./status.js";
 
 const MINUTE_MS = 60_000;
+/** Small enough for SQLite to sort in its cache, and to hold the event loop for only milliseconds. */
+const SLICE = 5000;
+/** Counting takes time in step with the backlog, so a count of more jobs than this is used again for a while. */
+const LARGE_BACKLOG = 100_000;
+const REUSE_MS = 10_000;
+
+export function statsReader(store: Store): (query?: StatsQuery) => Promise<Stats> {
+  const recent = new Map<string | undefined, LaneCount[]>();
+  const count = async (tenant: string | undefined): Promise<LaneCount[]> => {
+    const lanes = await countBacklog(store, tenant);
+    if (sizeOf(lanes) > LARGE_BACKLOG) {
+      recent.set(tenant, lanes);
+      setTimeout(() => recent.delete(tenant), REUSE_MS).unref();
+    }
+    return lanes;
+  };
+  return (query = {}) => readStats(store, query, async (tenant) => recent.get(tenant) ?? count(tenant));
+}
+
+function sizeOf(lanes: LaneCount[]): number {
+  return lanes.reduce((size, { count }) => size + count, 0);
+}
+
+async function countBacklog(store: Store, tenant: string | undefined): Promise<LaneCount[]> {
+  const lanes: LaneCount[] = [];
+  for (let after = 0; ; await setImmediate()) {
+    const slice = await store.read(() => countLanes(tenant, after, SLICE));
+    lanes.push(...slice);
+    if (sizeOf(slice) < SLICE) return lanes;
+    after = Math.max(...slice.map(({ lastId }) => lastId));
+  }
+}
 
 /** Finished jobs are never read: their figures come from the tallies. */
-export async function readStats(store: Store, query: StatsQuery = {}): Promise<Stats> {
+async function readStats(
+  store: Store,
+  query: StatsQuery,
+  lanesOf: (tenant: string | undefined) => Promise<LaneCount[]>,
+): Promise<Stats> {
   const { tenant: named, since = "1h" } = checkFields(query, "query", ["tenant", "since"]);
   const tenant = named === undefined || named === "*" ? undefined : checkName(named, "tenant");
   const now = await store.read(readClock);
@@ -26,7 +63,7 @@ export async function readStats(store: Store, query: StatsQuery = {}): Promise<S
   const first = Math.floor(from / bucketMs);
 
   const [lanes, workers, buckets, totals] = await Promise.all([
-    store.read(() => countLanes(tenant)),
+    lanesOf(tenant),
     store.read(liveWorkers),
     store.read(() => bucketedTallies(tenant, first * minutes, minutes)),
     store.read(() => totalTallies(tenant)),
@@ -45,6 +82,7 @@ export async function readStats(store: Store, query: StatsQuery = {}): Promise<S
 function backlogOf(lanes: LaneCount[], workers: WorkerInfo[]): Backlog[] {
   const rows = new Map<string, Backlog>();
   for (const { lane: name, state, count, dueAt } of lanes) {
+    if (name === null) continue;
     const lane = parseLane(name);
     const { type, queue } = lane;
     if (type.startsWith(CALLBACK_PREFIX)) continue;

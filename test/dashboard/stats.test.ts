@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineJob } from "jobwire";
 import { describe, expect, test } from "vitest";
-import { stores } from "../support/index.js";
+import { sqlite, stores } from "../support/index.js";
 import { charge, greet, jobs, reaches, tallied } from "./site.js";
 
 describe.each(stores)("stats on $name", ({ open, ...store }) => {
@@ -73,6 +73,14 @@ describe.each(stores)("stats on $name", ({ open, ...store }) => {
     ]);
   });
 
+  test("counts a backlog of several slices exactly, for a tenant whose jobs come last too", async () => {
+    const app = await open({ jobs });
+    await app.startMany(charge, Array(10_000).fill(undefined));
+    await app.startMany(charge, Array(3).fill(undefined), { tenant: "acme" });
+    expect((await app.stats()).open).toMatchObject([{ count: 10_003 }]);
+    expect((await app.stats({ tenant: "acme" })).open).toMatchObject([{ count: 3 }]);
+  });
+
   test("tells running jobs from ready ones", async () => {
     const hold = defineJob("hold", { run: (_, job) => once(job.signal, "abort") });
     const app = await open({ jobs: [hold] });
@@ -92,4 +100,13 @@ describe.each(stores)("stats on $name", ({ open, ...store }) => {
     await expect(app.stats({ since: new Date(Number.NaN) })).rejects.toMatchObject({ path: "since" });
     await expect(app.stats({ tenant: "" })).rejects.toMatchObject({ path: "tenant" });
   });
+});
+
+test("a large backlog's count is used again, and never for another tenant", async () => {
+  const app = await sqlite.open({ jobs });
+  await app.startMany(charge, Array(100_001).fill(undefined));
+  await app.stats();
+  await app.start(charge, undefined, { tenant: "acme" });
+  expect((await app.stats()).open).toMatchObject([{ count: 100_001 }]);
+  expect((await app.stats({ tenant: "acme" })).open).toMatchObject([{ count: 1 }]);
 });

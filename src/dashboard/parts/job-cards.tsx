@@ -15,9 +15,12 @@ interface Props {
   job: WireStatus;
 }
 
+const OVERDUE_MS = 5000;
+
 /** Why the job is not running, where its state alone does not say. */
 export function Waiting({ job }: Props) {
   const { state, blockedBy, runAt, queue } = job;
+  const now = useNow();
   const mayBePaused = caller.operator && state === "ready";
   const { value: paused } = useData(mayBePaused, async (signal) => (mayBePaused ? api.paused(signal) : undefined));
   const notice = (text: ComponentChildren, tone: string = state) => (
@@ -30,6 +33,7 @@ export function Waiting({ job }: Props) {
     return notice(
       <>
         {job.error ? "The next attempt is due" : "Due"} <Time at={runAt} />.
+        {Date.parse(runAt) < now - OVERDUE_MS && " It moves on once a worker is running."}
       </>,
     );
   }

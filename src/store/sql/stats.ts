@@ -2,10 +2,11 @@ import type { Backlog, Tally } from "../../model/stats.js";
 import { all, type Program, raw, type Sql, sql } from "../query.js";
 
 export interface LaneCount {
-  lane: string;
+  lane: string | null;
   state: Backlog["state"];
   count: number;
   dueAt: number;
+  lastId: number;
 }
 
 const SUMS = raw("sum(count) as count, sum(wait_ms) as wait_ms, sum(run_ms) as run_ms");
@@ -14,28 +15,16 @@ function ofTenant(tenant: string | undefined): Sql {
   return tenant === undefined ? sql`` : sql`and tenant = ${tenant}`;
 }
 
-/** The one read whose cost grows with the backlog. Each half follows an index, so SQLite has little to sort. */
-export function* countLanes(tenant: string | undefined): Program<LaneCount[]> {
-  const claimable = yield* all<{
-    lane: string;
-    count: number;
-    running: number;
-    dueAt: number;
-    runningDueAt: number;
-  }>(sql`
-    select lane, count(*) as count, count(worker) as running,
-      min(ready_at) filter (where worker is null) as due_at,
-      min(ready_at) filter (where worker is not null) as running_due_at
-    from jobwire.jobs where state = 'ready' ${ofTenant(tenant)} group by lane`);
-  const waiting = yield* all<LaneCount>(sql`
-    select lane, state, count(*) as count, min(ready_at) as due_at
-    from jobwire.jobs where state <> 'ready' ${ofTenant(tenant)} group by state, type, lane`);
-  // A running job is stored as ready, with a worker.
-  const split = claimable.flatMap(({ lane, count, running, dueAt, runningDueAt }): LaneCount[] => [
-    { lane, state: "ready", count: count - running, dueAt },
-    { lane, state: "running", count: running, dueAt: runningDueAt },
-  ]);
-  return [...split.filter(({ count }) => count > 0), ...waiting];
+/** Counts the next `limit` unfinished jobs above the id `after`. Other tenants' jobs make groups with no lane. */
+export function countLanes(tenant: string | undefined, after: number, limit: number): Program<LaneCount[]> {
+  const lane = tenant === undefined ? sql`lane` : sql`case when tenant = ${tenant} then lane end`;
+  return all(sql`
+    select lane, state, count(*) as count, min(ready_at) as due_at, max(id) as last_id
+    from (
+      select id, ready_at, ${lane} as lane, case when worker is null then state else 'running' end as state
+      from jobwire.jobs where id > ${after} order by id limit ${limit}
+    ) as slice
+    group by lane, state`);
 }
 
 export function totalTallies(tenant: string | undefined): Program<Tally[]> {

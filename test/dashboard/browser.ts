@@ -1,0 +1,24 @@
+import type { BrowserContextOptions, Locator, Page } from "playwright-core";
+import { expect, onTestFinished } from "vitest";
+import { newPage } from "../support/browser.js";
+import type { Who } from "./site.js";
+
+/** Opens the dashboard. The test fails if a script throws, or if anything breaks the content security policy. */
+export async function visit(url: string, who: Who | "stranger", options?: BrowserContextOptions): Promise<Page> {
+  const page = await newPage({ reducedMotion: "reduce", ...options });
+  const faults: string[] = [];
+  page.on("pageerror", (error) => faults.push(String(error.stack)));
+  page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
+  onTestFinished(() => expect(faults).toEqual([]));
+  await page.context().addCookies([{ name: "who", value: who, url: new URL(url).origin }]);
+  await page.goto(url);
+  return page;
+}
+
+export async function shows(place: Page | Locator, text: string | RegExp): Promise<void> {
+  await place.getByText(text).filter({ visible: true }).first().waitFor();
+}
+
+export function press(place: Page | Locator, name: string): Promise<void> {
+  return place.getByRole("button", { name, exact: true }).click();
+}
