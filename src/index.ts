@@ -35,5 +35,5 @@ export type * from "./model/operations.js";
 export type { Progress, ProgressLevel } from "./model/progress.js";
 export type * from "./model/start-options.js";
 export type { Backlog, Stats, StatsQuery, Tally } from "./model/stats.js";
-export { fromDrizzle, fromKysely, fromPrisma } from "./store/adapters.js";
+export { fromDrizzle, fromKysely } from "./store/adapters.js";
 export { type CopyOptions, copyStore } from "./store/copy.js";

@@ -3,7 +3,15 @@ import { ConflictError, type JobwireError } from "../model/errors.js";
 import { decode } from "../model/values.js";
 import type { Program } from "../store/query.js";
 import type { Insertion, JobRow, Template } from "../store/rows.js";
-import { busyRows, jobsByKey, lockCoalescing, peekJobs, type RowRef, replaceInputs } from "../store/sql/jobs.js";
+import {
+  busyRows,
+  coalescingJobs,
+  jobsByKey,
+  lockUnbegun,
+  peekJobs,
+  type RowRef,
+  replaceInputs,
+} from "../store/sql/jobs.js";
 import { addNeeds } from "../store/sql/needs.js";
 import type { Moves } from "../store/store.js";
 import { fitting } from "./batcher.js";
@@ -29,7 +37,10 @@ export function insertionsOf(drafts: readonly Draft[]): Insertion[] {
   let last: Insertion | undefined;
   for (const { template, input } of drafts) {
     if (last?.template === template) last.inputs.push(input);
-    else insertions.push((last = { template, inputs: [input] }));
+    else {
+      last = { template, inputs: [input] };
+      insertions.push(last);
+    }
   }
   return insertions;
 }
@@ -83,7 +94,7 @@ export function* createJobs(
   const byKey = new Map<string, Known>((yield* jobsByKey(keyed)).map((job) => [keyName(job), job]));
   const busy = new Set((yield* busyRows(onRows)).map(rowName));
   const tenants = new Map((needed.length > 0 ? yield* peekJobs(needed) : []).map((job) => [job.id, job.tenant]));
-  const merger = new Merger(yield* lockCoalescing(coalescing));
+  const merger = new Merger(new Set(yield* lockUnbegun(coalescing)), yield* coalescingJobs(coalescing));
   const fresh: (Draft & Known)[] = [];
 
   const place = (draft: Draft): { job: Known; created: boolean } | JobwireError => {
@@ -136,13 +147,12 @@ class Merger {
   readonly #last = new Map<string, Coalescing[]>();
   readonly #waits: [Known, Known][] = [];
 
-  constructor(stored: readonly JobRow[]) {
+  constructor(unbegun: ReadonlySet<number>, stored: readonly JobRow[]) {
     for (const job of stored) {
-      const waiting = job.startedAt === null && job.attempt === 1 && job.ending === null;
       const key = job.coalesceKey as string;
       this.#last.set(key, [
         ...(this.#last.get(key) ?? []),
-        { id: job.id, input: "", terms: waiting ? termsOf(job) : undefined },
+        { id: job.id, input: "", terms: unbegun.has(job.id) ? termsOf(job) : undefined },
       ]);
     }
   }

@@ -1,5 +1,4 @@
-import type { AnyJob, LimitScope } from "../model/definition.js";
-import { milliseconds } from "../model/duration.js";
+import type { AnyJob } from "../model/definition.js";
 import type { Program } from "../store/query.js";
 import type { Claim, ClaimedJob } from "../store/rows.js";
 import {
@@ -12,7 +11,8 @@ import {
   type Slot,
   takeSlots,
 } from "../store/sql/gates.js";
-import { optionsOf } from "./options.js";
+import { readClock } from "../store/sql/jobs.js";
+import { isWithdrawn, type Limit, limitsOf, narrownessOf } from "./limits.js";
 import { groupBy, type Held, idsOf, type Unit } from "./unit.js";
 
 /** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
@@ -21,8 +21,8 @@ const RECHECK_MS = 5000;
 const LAG_MS = 25;
 /** Starts are counted in this many parts of the window, each at its end. */
 const PARTS = 100;
-
-type Limit = Pick<GateRow, "name" | "size" | "period">;
+/** How many jobs at a time are let out from behind a limit that their definition no longer has. */
+const RELEASED = 1000;
 
 /** One limit for one key, which jobs pass on their way from a claim to a handler. */
 class Gate {
@@ -30,10 +30,12 @@ class Gate {
   readonly #now: number;
   readonly #starts: [time: number, count: number][];
   #taken: number;
+  #lastTenant: string;
 
   constructor(limit: Limit, now: number, stored?: GateRow & { taken: number }) {
     this.limit = limit;
     this.#now = now;
+    this.#lastTenant = stored?.lastTenant ?? "";
     const starts: [number, number][] = JSON.parse(stored?.starts ?? "[]");
     this.#starts = starts.filter(([time]) => time + (limit.period ?? 0) > now);
     this.#taken =
@@ -48,7 +50,8 @@ class Gate {
     return this.#taken === 0;
   }
 
-  pass(): void {
+  pass(tenant: string): void {
+    this.#lastTenant = tenant;
     this.#taken++;
     if (this.limit.period === null) return;
     const part = Math.ceil(this.limit.period / PARTS);
@@ -62,49 +65,37 @@ class Gate {
     const { name, size, period } = this.limit;
     const [oldest] = this.#starts[0] ?? [];
     const wakeAt = oldest === undefined ? this.#now + RECHECK_MS : oldest + (period ?? 0);
-    return { name, size, period, starts: JSON.stringify(this.#starts), wakeAt };
+    return { name, size, period, starts: JSON.stringify(this.#starts), wakeAt, lastTenant: this.#lastTenant };
   }
-}
-
-function limitsOf({ name: type, concurrency, rateLimit }: AnyJob, job: Held): Limit[] {
-  const name = (kind: "concurrency" | "rateLimit", { per, key }: LimitScope<unknown>): string =>
-    JSON.stringify([kind, type, per || key ? job.tenant : null, key ? optionsOf(job).limitKeys?.[kind] : null]);
-  const limits: Limit[] = [];
-  if (concurrency !== undefined) {
-    const scope = typeof concurrency === "number" ? { limit: concurrency } : concurrency;
-    limits.push({ name: name("concurrency", scope), size: scope.limit, period: null });
-  }
-  if (rateLimit) {
-    limits.push({
-      name: name("rateLimit", rateLimit),
-      size: rateLimit.limit,
-      period: milliseconds(rateLimit.window, "rateLimit.window"),
-    });
-  }
-  return limits;
 }
 
 /**
  * Claims jobs of types with limits, of which up to `wanted` go on to run. One that meets a full gate is parked behind
- * it, out of the way of later claims, until the gate has room.
+ * it, out of the way of later claims, until the gate has room. `turns` are the jobs that have used up their tenant's turn.
  */
 export function* claimThroughGates(
   unit: Unit,
   claim: Claim,
   wanted: number,
-): Program<{ jobs: ClaimedJob[]; parked: number }> {
+): Program<{ jobs: ClaimedJob[]; parked: number; turns: ClaimedJob[] }> {
   const { moves, definitions } = unit.settings;
-  const claimed = (yield* moves.claim(claim)).sort((a, b) => a.rank - b.rank || a.id - b.id);
+  // Those whose turn it is come before those that were only looked ahead at.
+  const early = (job: ClaimedJob): number => Number(job.tenant === claim.ranges[0]?.tenant);
+  const claimed = (yield* moves.claim(claim)).sort((a, b) => a.rank - b.rank || early(b) - early(a) || a.id - b.id);
   const held = yield* unit.load(idsOf(claimed));
   const limits = held.map((job) => limitsOf(definitions.get(job.type) as AnyJob, job));
   const names = [...new Set(limits.flat().map((limit) => limit.name))];
-  if (names.length === 0) return { jobs: [], parked: 0 };
+  if (names.length === 0) return { jobs: [], parked: 0, turns: [] };
   yield* moves.lock(names);
   const stored = new Map((yield* readGates(names)).map((row) => [row.name, row]));
-  const gates = new Map(limits.flat().map((limit) => [limit.name, new Gate(limit, unit.now, stored.get(limit.name))]));
+  // Read after the wait for the locks, or starts would be counted earlier than they are.
+  const now = yield* readClock();
+  const gates = new Map(limits.flat().map((limit) => [limit.name, new Gate(limit, now, stored.get(limit.name))]));
 
   const jobs: ClaimedJob[] = [];
   const slots: Slot[] = [];
+  const turns: ClaimedJob[] = [];
+  const unspent = new Set<string>();
   let parked = 0;
   for (const [index, job] of held.entries()) {
     const own = (limits[index] as Limit[]).map((limit) => gates.get(limit.name) as Gate);
@@ -116,11 +107,15 @@ export function* claimThroughGates(
         unit.block(job, "limit");
         job.gate = full.limit.name;
         parked++;
+        const narrowness = narrownessOf(full.limit.name);
+        if (narrowness > 0) turns.push(claimed[index] as ClaimedJob);
+        // A wider gate may have woken this job, and has others that could use the place.
+        for (const { limit } of own) if (narrownessOf(limit.name) < narrowness) unspent.add(limit.name);
       }
       continue;
     }
     for (const gate of own) {
-      gate.pass();
+      gate.pass(job.tenant);
       if (gate.limit.period !== null) continue;
       slots.push({ jobId: job.id, gate: gate.limit.name });
       job.slotted = job.linked = 1;
@@ -130,7 +125,8 @@ export function* claimThroughGates(
   yield* takeSlots(slots);
   yield* putGates([...gates.values()].map((gate) => gate.row));
   if (parked > 0) unit.topics.add("timers");
-  return { jobs, parked };
+  yield* openGates(unit, [...unspent]);
+  return { jobs, parked, turns: [...turns, ...jobs] };
 }
 
 export function* leaveGates(unit: Unit, jobs: readonly Held[]): Program {
@@ -142,10 +138,20 @@ export function* openGates(unit: Unit, names: readonly string[]): Program {
   if (names.length === 0) return;
   yield* unit.settings.moves.lock(names);
   const gates = (yield* readGates(names)).map((row) => new Gate(row, unit.now, row));
-  const woken = yield* parkedJobs(gates.map((gate) => ({ name: gate.limit.name, count: gate.room })));
+  const withdrawn = (gate: Gate): boolean => isWithdrawn(gate.limit.name, unit.settings.definitions);
+  const woken = yield* parkedJobs(
+    gates.map((gate) => ({
+      name: gate.limit.name,
+      lastTenant: gate.row.lastTenant,
+      count: withdrawn(gate) ? RELEASED : gate.room,
+    })),
+  );
   for (const job of yield* unit.load(idsOf(woken))) if (job.gate !== null) unit.ready(job);
   const waking = groupBy(woken, (job) => job.gate);
   const idle = (gate: Gate): boolean => gate.unused && !waking.has(gate.limit.name);
   yield* deleteGates(gates.filter(idle).map((gate) => gate.limit.name));
-  yield* putGates(gates.filter((gate) => !idle(gate)).map((gate) => gate.row));
+  const hurried = (gate: Gate): boolean => waking.get(gate.limit.name)?.length === RELEASED && withdrawn(gate);
+  yield* putGates(
+    gates.filter((gate) => !idle(gate)).map((gate) => (hurried(gate) ? { ...gate.row, wakeAt: unit.now } : gate.row)),
+  );
 }

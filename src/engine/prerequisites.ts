@@ -2,7 +2,7 @@ import { recordError } from "../model/error-record.js";
 import { JobFailedError } from "../model/errors.js";
 import { isFinal } from "../model/job.js";
 import type { Program } from "../store/query.js";
-import { deleteNeeds, type Need, needsBy, stillNeeding } from "../store/sql/needs.js";
+import { meetNeeds, type Need, needsBy, stillNeeding } from "../store/sql/needs.js";
 import { unknownJob } from "./draft.js";
 import { optionsOf } from "./options.js";
 import { type Held, idsOf, isOver, type Unit } from "./unit.js";
@@ -60,6 +60,6 @@ function* judge(unit: Unit, needs: readonly Need[]): Program<Need[]> {
       unit.reports.push(`Job ${job.id} (${job.type}) failed. ${message}`);
     }
   }
-  yield* deleteNeeds(met);
+  yield* meetNeeds(met);
   return open;
 }

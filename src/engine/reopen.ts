@@ -1,8 +1,8 @@
 import type { ErrorRecord } from "../model/error-record.js";
 import type { Program } from "../store/query.js";
 import type { StepRow } from "../store/rows.js";
-import { busyRows, lockCoalescing } from "../store/sql/jobs.js";
-import { addNeeds } from "../store/sql/needs.js";
+import { busyRows, coalescingJobs } from "../store/sql/jobs.js";
+import { addNeeds, meetNeeds } from "../store/sql/needs.js";
 import { putSteps } from "../store/sql/steps.js";
 import { rowBusy, rowName } from "./create.js";
 import { changeLane } from "./lane.js";
@@ -36,14 +36,15 @@ export function* reopen(unit: Unit, jobs: readonly Held[]): Program {
   yield* moves.lock([...onRows.map(rowName), ...coalescing]);
   const [busy] = yield* busyRows(onRows);
   if (busy) throw rowBusy(busy);
-  const rivals = yield* lockCoalescing(coalescing);
-  yield* addNeeds(
-    jobs.flatMap((job) =>
-      rivals
-        .filter((rival) => rival.coalesceKey === job.coalesceKey)
-        .map((rival) => ({ jobId: job.id, neededId: rival.id })),
-    ),
+  const rivals = yield* coalescingJobs(coalescing);
+  const waits = jobs.flatMap((job) =>
+    rivals
+      .filter((rival) => rival.coalesceKey === job.coalesceKey)
+      .map((rival) => ({ jobId: job.id, neededId: rival.id })),
   );
+  yield* addNeeds(waits);
+  // A rival that is not due yet has still to notice that this job ended, and the two would wait for each other.
+  yield* meetNeeds(waits.map(({ jobId, neededId }) => ({ jobId: neededId, neededId: jobId })));
 
   yield* putSteps(
     jobs.flatMap((job) => nextAttempt(job, job.finishedAt ?? unit.now, JSON.parse(job.error ?? "null") ?? undefined)),
@@ -55,7 +56,7 @@ export function* reopen(unit: Unit, jobs: readonly Held[]): Program {
     job.lane = changeLane(job.lane, { suspect: undefined });
     job.failures = job.crashes = job.admitted = job.suspended = 0;
     job.finishedAt = job.cancelAt = job.error = null;
-    job.result = "";
+    job.result = null;
     unit.schedule(job, unit.now);
     unit.admitting.push(job);
   }

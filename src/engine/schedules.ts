@@ -78,11 +78,12 @@ export class Scheduler {
     });
     // Drafted outside the transaction, since a schema may be asynchronous.
     const drafts = await Promise.all(
-      due.map(async ({ name, tenant, type, input }) => {
+      due.map(async ({ name, tenant, type, input, nextAt }) => {
         try {
-          return await drafter(definitions.get(type) as AnyJob, { tenant, metadata: { schedule: name } })(
-            decode(input),
-          );
+          return await drafter(definitions.get(type) as AnyJob, {
+            tenant,
+            metadata: { schedule: name, tick: new Date(nextAt as number).toISOString() },
+          })(decode(input));
         } catch (error) {
           report(logger, "error", `The schedule "${name}" skips a tick. ${formatError(recordError(error))}`);
           return undefined;

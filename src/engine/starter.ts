@@ -3,17 +3,20 @@ import { ConfigError, type JobwireError } from "../model/errors.js";
 import type { Started, StartOptions } from "../model/start-options.js";
 import type { Program } from "../store/query.js";
 import type { Template } from "../store/rows.js";
-import { Contended } from "../store/store.js";
+import type { WriteOptions } from "../store/store.js";
 import { Batcher, fitting, isolating } from "./batcher.js";
 import type { Core } from "./core.js";
 import { createJobs, insertDrafts, insertionsOf, isPlain, type Placed, weighDraft } from "./create.js";
 import { type Draft, type Drafter, draftAll, drafter, type Origin } from "./draft.js";
 import type { Unit } from "./unit.js";
+import { YieldingBatcher } from "./yielding-batcher.js";
 
 /** A worker in this process that can run a job the moment that it is stored, with no claim. */
 export interface Taker {
   /** Holds a slot, if it has nothing else to do and could run the job. `take` is then called once. */
   reserve(template: Template): { worker: number; take(job: (Draft & { id: number }) | undefined): void } | undefined;
+  /** A write failed, and may still have stored a job as claimed. */
+  doubt(): void;
 }
 
 /** Adds what should be carried from a start to the job's attempts, such as a trace. */
@@ -50,7 +53,7 @@ export class Starter {
   readonly #propagators: readonly Propagator[];
   readonly #bare = new WeakMap<AnyJob, Drafter>();
   readonly #plain = new Batcher<Pending>((batch) => isolating(batch, (part) => this.#writePlain(part), reject), weigh);
-  readonly #ruled = new Batcher<Pending>((batch) => isolating(batch, (part) => this.#writeRuled(part), reject), weigh);
+  readonly #ruled = new YieldingBatcher<Pending>((batch, options) => this.#writeRuled(batch, options), reject, weigh);
   readonly #unbatched = new Set<Promise<unknown>>();
 
   constructor(core: Core, propagators: readonly Propagator[] = []) {
@@ -112,6 +115,8 @@ export class Starter {
   /** In a synchronous transaction, the jobs are written, or the refusal thrown, before this returns. */
   #startWithin(tx: object, draft: () => Draft[] | Promise<Draft[]>): Promise<Started[]> {
     const { store, moves } = this.#core;
+    if (typeof tx !== "object")
+      return Promise.reject(new ConfigError(`tx: expected a transaction, not a ${typeof tx}.`));
     // Groups and prerequisites are left to upkeep, after the commit, so that the user holds none of their locks.
     const write = (drafts: Draft[]) =>
       store.within(tx, () => createJobs(moves, drafts, true) as Program<Placed[]>, ["work", "timers"]);
@@ -158,6 +163,9 @@ export class Starter {
         if (claimed) job = { ...draft, id };
         else store.announce("work");
         return [id];
+      } catch (error) {
+        taker.doubt();
+        throw error;
       } finally {
         slot.take(job);
       }
@@ -165,21 +173,12 @@ export class Starter {
     return undefined;
   }
 
-  /** A start that meets a user's open transaction leaves the batch, and waits alone. */
-  async #writeRuled(batch: Pending[], impatient = true): Promise<void> {
-    try {
-      const drafts = batch.map((pending) => pending.draft);
-      const placed = await this.#core.change((unit) => startJobs(unit, drafts, false), { impatient });
-      for (const [index, entry] of placed.entries()) {
-        if (entry instanceof Error) batch[index]?.reject(entry);
-        else batch[index]?.resolve(started(entry));
-      }
-    } catch (error) {
-      if (!(error instanceof Contended)) throw error;
-      const half = Math.ceil(batch.length / 2);
-      for (const part of batch.length > 1 ? [batch.slice(0, half), batch.slice(half)] : [batch]) {
-        this.#track(isolating(part, (some) => this.#writeRuled(some, batch.length > 1), reject));
-      }
+  async #writeRuled(batch: Pending[], options: WriteOptions): Promise<void> {
+    const drafts = batch.map((pending) => pending.draft);
+    const placed = await this.#core.change((unit) => startJobs(unit, drafts, false), options);
+    for (const [index, entry] of placed.entries()) {
+      if (entry instanceof Error) batch[index]?.reject(entry);
+      else batch[index]?.resolve(started(entry));
     }
   }
 

@@ -30,15 +30,6 @@ export function fromKysely(transaction: KyselyTransaction): object {
   });
 }
 
-interface PrismaTransaction {
-  $queryRawUnsafe(text: string, ...values: unknown[]): PromiseLike<unknown>;
-}
-
-/** For `tx`: the client that Prisma passes to an interactive transaction on PostgreSQL. */
-export function fromPrisma(transaction: PrismaTransaction): object {
-  return adapt(transaction, async (text, values) => (await transaction.$queryRawUnsafe(text, ...values)) as object[]);
-}
-
 const adapters = new WeakMap<object, TransactionAdapter>();
 
 /** One adapter for each transaction, so that the store can tell that two calls share it. */

@@ -39,6 +39,10 @@ export interface WriteOptions {
   patient?: boolean;
   /** Throws `Contended` in place of waiting for another transaction. */
   impatient?: boolean;
+  /** It has met a lock already, so it waits in a way that keeps few connections from the rest. */
+  aside?: boolean;
+  /** Ends the transaction without its program, which may be waiting for a user's function. */
+  signal?: AbortSignal;
   /** The program calls a user's function with the connection, which must find it as the user configured it. */
   lent?: boolean;
   /** The move writes nothing. */
@@ -66,7 +70,7 @@ export interface Store {
   readonly moves: Moves;
   /** Statements outside any transaction. */
   read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
-  /** Reads that all see the database as it was at one moment. */
+  /** Reads that all see the database as it was at one moment. Each must get its order from an index. */
   snapshot<T>(program: () => Program<T>): Promise<T>;
   /** One of the `moves`, in a single round trip. */
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;

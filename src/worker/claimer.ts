@@ -78,11 +78,16 @@ export class Claimer {
 
       if (best.gated) {
         claim.limit = Math.min(MAX_CLAIM, wanted + this.#lookahead);
-        const { jobs, parked } = await this.#core.change((unit) => claimThroughGates(unit, claim, wanted), PATIENT);
+        const { jobs, parked, turns } = await this.#core.change(
+          (unit) => claimThroughGates(unit, claim, wanted),
+          PATIENT,
+        );
         this.#lookahead = 2 * parked;
+        this.#rotation.served(turns);
         if (jobs.length + parked > 0) return this.#prepare(jobs);
       } else {
         const jobs = await store.move(() => moves.claim(claim), PATIENT);
+        this.#rotation.served(jobs);
         if (jobs.length > 0) return this.#prepare(jobs);
       }
       heads = heads.filter((head) => !ranges.some((range) => range.lane === head.lane));
@@ -91,7 +96,6 @@ export class Claimer {
   }
 
   async #prepare(jobs: Work[]): Promise<Work[]> {
-    this.#rotation.served(jobs);
     const stepped = jobs.filter((job) => job.stepped);
     if (stepped.length > 0) {
       const steps = groupBy(

@@ -2,11 +2,13 @@ import { Batcher, isolating } from "../engine/batcher.js";
 import { liftLog, liftProgress } from "../engine/children.js";
 import type { Core } from "../engine/core.js";
 import { type Ending, settle } from "../engine/settle.js";
+import { YieldingBatcher } from "../engine/yielding-batcher.js";
 import { formatError, recordError } from "../model/error-record.js";
 import { AbortError } from "../model/errors.js";
 import { report } from "../model/logger.js";
 import type { Append, ClaimedJob, Finish } from "../store/rows.js";
 import { lockJobs } from "../store/sql/jobs.js";
+import type { WriteOptions } from "../store/store.js";
 import type { Outbox, Parcel } from "./outbox.js";
 
 /** What is held while the database is away is stored when it is back. */
@@ -39,13 +41,9 @@ export class Writer {
     (batch) => this.#finish(batch),
     (success) => success.result.length,
   );
-  readonly #endings = new Batcher<Ending>(
-    (batch) =>
-      isolating(
-        batch,
-        (endings) => this.#settle(endings),
-        (ending, error) => this.#unstorable(ending, error),
-      ),
+  readonly #endings = new YieldingBatcher<Ending>(
+    (endings, options) => this.#settle(endings, options),
+    (ending, error) => this.#unstorable(ending, error),
     ({ verdict }) => (verdict.kind === "succeeded" ? verdict.result.length : 0),
   );
 
@@ -73,13 +71,24 @@ export class Writer {
 
   async idle(): Promise<void> {
     await this.#appends.idle();
+    await this.settled();
+  }
+
+  /** Resolves once every outcome so far is stored. */
+  async settled(): Promise<void> {
     await this.#successes.idle();
     await this.#endings.idle();
   }
 
-  async #append(parcels: Parcel[]): Promise<void> {
+  async #append(batch: Parcel[]): Promise<void> {
     const { store, moves } = this.#core;
-    parcels.sort((a, b) => a.job.id - b.job.id);
+    batch.sort((a, b) => a.job.id - b.job.id || a.job.epoch - b.job.epoch);
+    // The store fences a batch by job, so a lost claim's write must not ride with that of the job's next claim.
+    const parcels = batch.filter((parcel, index) => {
+      const superseded = batch[index + 1]?.job.id === parcel.job.id;
+      if (superseded) parcel.done(claimLost());
+      return !superseded;
+    });
     const append: Append = {
       jobs: parcels.map((parcel) => parcel.job),
       chunks: parcels.flatMap((parcel) => parcel.chunks),
@@ -118,9 +127,9 @@ export class Writer {
     store.announce("events");
   }
 
-  async #settle(endings: Ending[]): Promise<void> {
+  async #settle(endings: Ending[], options: WriteOptions): Promise<void> {
     this.#onProgress();
-    await this.#core.change((unit) => settle(unit, endings), PATIENT);
+    await this.#core.change((unit) => settle(unit, endings), { ...options, ...PATIENT });
   }
 
   /** A job whose ending the database refuses fails with that refusal. Left claimed by a live worker, it would hang. */

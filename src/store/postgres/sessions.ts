@@ -4,6 +4,8 @@ import pg, { type ClientConfig, type Pool, type PoolClient } from "pg";
 import { DatabaseError } from "../../model/errors.js";
 import { within } from "../../model/timer.js";
 import { Contended, type StoreOptions, type WriteOptions } from "../store.js";
+import { withFreshPlans } from "./connection.js";
+import { Share } from "./share.js";
 
 const CONNECT_MS = 5000;
 /** How long a caller waits to learn what became of a write whose connection broke. */
@@ -20,12 +22,16 @@ export class Sessions {
   readonly #onHealth: StoreOptions["onHealth"];
   readonly #sockets = new Set<Socket>();
   readonly #lent = new Set<PoolClient>();
+  readonly #forUsers: Share;
+  readonly #forWaiting: Share;
   #closed = false;
 
   constructor(target: string | Pool, onHealth: StoreOptions["onHealth"]) {
     this.#owned = typeof target === "string";
     this.#onHealth = onHealth;
     this.pool = typeof target === "string" ? this.#createPool(target) : target;
+    this.#forUsers = new Share(this.pool.options.max / 2);
+    this.#forWaiting = new Share(this.pool.options.max / 5);
   }
 
   #createPool(connectionString: string): Pool {
@@ -55,6 +61,8 @@ export class Sessions {
 
   /** `work` is told whether an earlier run may have committed. */
   async run<T>(work: (client: PoolClient, doubt: boolean) => Promise<T>, options: WriteOptions = {}): Promise<T> {
+    const { signal } = options;
+    const share = options.lent ? this.#forUsers : options.aside ? this.#forWaiting : undefined;
     let giveUpAt: number | undefined;
     for (let tries = 0; ; tries++) {
       if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
@@ -63,13 +71,22 @@ export class Sessions {
       const onBreak = (): void => {
         broken = true;
       };
+      if (share) await share.enter();
       try {
+        signal?.throwIfAborted();
         client = (await this.pool.connect()).on("error", onBreak);
         this.#lent.add(client);
-        const value = await work(client, giveUpAt !== undefined);
+        signal?.throwIfAborted();
+        const working = withFreshPlans(client, (fresh) => work(fresh, giveUpAt !== undefined));
+        const value = await (signal ? unlessAborted(working, signal) : working);
         this.#onHealth();
         return value;
       } catch (error) {
+        if (signal?.aborted) {
+          // Whoever still has the connection must never write through it again.
+          broken = true;
+          throw signal.reason;
+        }
         const { code = "", message = "" } = Object(error) as { code?: string; message?: string };
         broken ||= !client || GONE.test(code) || message === "Query read timeout";
         if (broken || code === "53100") {
@@ -87,6 +104,7 @@ export class Sessions {
       } finally {
         if (client && this.#lent.delete(client)) client.release(broken);
         if (!broken) client?.off("error", onBreak);
+        share?.leave();
       }
       await sleep(Math.random() * Math.min(broken ? 500 : 100, 5 * 2 ** tries));
     }
@@ -100,6 +118,13 @@ export class Sessions {
     await within(500, this.pool.end());
     for (const socket of this.#sockets) socket.destroy();
   }
+}
+
+function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    signal.addEventListener("abort", reject);
+    work.then(resolve, reject).then(() => signal.removeEventListener("abort", reject));
+  });
 }
 
 export function translate(error: unknown, broken: boolean): unknown {

@@ -11,18 +11,15 @@ import { moves, Once } from "./moves.js";
 import { Sessions, translate } from "./sessions.js";
 import { CHANNEL, Signals } from "./signals.js";
 
+const IDLE_LIMIT = "idle_in_transaction_session_timeout = '5s'";
 /**
  * A frozen process loses its locks before its lease ends. A short lock timeout breaks a deadlock sooner than
  * PostgreSQL would, and frees the connection of a call that waits for a user's transaction.
  */
-const SETTINGS = [
-  ...PLANNER,
-  "plan_cache_mode = force_generic_plan",
-  "idle_in_transaction_session_timeout = '5s'",
-  "lock_timeout = '200ms'",
-]
+const SETTINGS = [...PLANNER, "plan_cache_mode = force_generic_plan", IDLE_LIMIT, "lock_timeout = '200ms'"]
   .map((setting) => `set local ${setting};`)
   .join(" ");
+const ASIDE = "set local lock_timeout = '50ms';";
 /** How long receipts and unused lock rows are kept. */
 const KEEP_MS = 3_600_000;
 
@@ -101,7 +98,10 @@ class PostgresStore implements Store {
 
   snapshot<T>(program: () => Program<T>): Promise<T> {
     function* framed(): Program<T> {
-      yield raw(`begin isolation level repeatable read read only; ${SETTINGS}`);
+      // Left free to sort, the planner reads a whole range of ids in the hope that it is short.
+      yield raw(`
+        begin isolation level repeatable read read only; ${SETTINGS}
+        set local enable_sort = off; set local enable_incremental_sort = off`);
       const value = yield* program();
       yield sql`commit`;
       return value;
@@ -138,13 +138,14 @@ class PostgresStore implements Store {
 
   transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T> {
     const begin = raw(`
-      begin isolation level read committed; ${options?.lent ? "" : SETTINGS}
+      begin isolation level read committed; ${options?.lent ? "" : SETTINGS} ${options?.aside ? ASIDE : ""}
       insert into jobwire.receipts (token) values ('${this.#token()}') on conflict do nothing returning at`);
     let value: T;
     const attempt = async (client: ClientBase): Promise<T> => {
       // The receipt is there already only if the last run committed, and then `value` is what that run gave.
       const [receipt] = (await execute(client, begin)) as { at: number }[];
-      if (receipt) value = await runAsync(program(receipt.at), performOn(client, this.#direct && !options?.lent));
+      if (receipt)
+        value = await runAsync(program(receipt.at), options?.lent ? lendOn(client) : performOn(client, this.#direct));
       await execute(client, sql`commit`);
       return value;
     };
@@ -208,6 +209,15 @@ class PostgresStore implements Store {
   }
 }
 
+/** A user's function may take its time. Once it is done, a frozen process must not keep the job's row from rescue. */
+function lendOn(client: ClientBase): (effect: Effect) => unknown {
+  return async (effect) => {
+    const value = await performOn(client)(effect);
+    if (typeof effect === "function") await execute(client, raw(`set local ${IDLE_LIMIT}`));
+    return value;
+  };
+}
+
 function notification(payload: string): Sql {
   return sql`select pg_notify(${CHANNEL}, ${payload})::text`;
 }
@@ -223,9 +233,7 @@ function performerOf(tx: object): (effect: Effect) => unknown {
     throw new ConfigError("tx: a pool is not a transaction. Pass the client from pool.connect(), after its BEGIN.");
   }
   if (!("escapeLiteral" in tx)) {
-    throw new ConfigError(
-      "tx: expected a pg client, or a transaction wrapped by fromDrizzle, fromKysely or fromPrisma.",
-    );
+    throw new ConfigError("tx: expected a pg client, or a transaction wrapped by fromDrizzle or fromKysely.");
   }
   return performOn(tx as ClientBase);
 }

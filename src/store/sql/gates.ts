@@ -8,6 +8,8 @@ export interface GateRow {
   /** JSON pairs of a time and how many attempts began by it. */
   starts: string;
   wakeAt: number;
+  /** The tenant whose job passed last. */
+  lastTenant: string;
 }
 
 export interface Slot {
@@ -17,17 +19,19 @@ export interface Slot {
 
 export function readGates(names: readonly string[]): Program<(GateRow & { taken: number })[]> {
   return all(sql`
-    select name, size, period, starts, wake_at, (select count(*) from jobwire.slots s where s.gate = g.name) as taken
+    select name, size, period, starts, wake_at, last_tenant,
+      (select count(*) from jobwire.slots s where s.gate = g.name) as taken
     from jobwire.gates g where name ${oneOf(names)}`);
 }
 
 export function putGates(gates: readonly GateRow[]): Program {
   return insert(
     "gates",
-    { name: "text", size: "bigint", period: "bigint", starts: "text", wakeAt: "bigint" },
+    { name: "text", size: "bigint", period: "bigint", starts: "text", wakeAt: "bigint", lastTenant: "text" },
     gates,
     `on conflict (name) do update
-     set size = excluded.size, period = excluded.period, starts = excluded.starts, wake_at = excluded.wake_at`,
+     set size = excluded.size, period = excluded.period, starts = excluded.starts, wake_at = excluded.wake_at,
+       last_tenant = excluded.last_tenant`,
   );
 }
 
@@ -50,11 +54,22 @@ export function* freeSlots(jobIds: readonly number[]): Program<string[]> {
   return freed.map((slot) => slot.gate);
 }
 
-/** The first `count` jobs that wait at each gate, in claim order. */
-export function parkedJobs(gates: readonly { name: string; count: number }[]): Program<{ id: number; gate: string }[]> {
+/** The next `count` jobs at each gate: by priority, beginning with the tenant after the one that passed last. */
+export function parkedJobs(
+  gates: readonly { name: string; count: number; lastTenant: string }[],
+): Program<{ id: number; gate: string }[]> {
+  const parked = sql`select j.id, j.gate, j.rank, j.tenant from jobwire.jobs j where j.gate = r.name`;
   return perRow(
-    { name: "text", count: "bigint" },
+    { name: "text", count: "bigint", lastTenant: "text" },
     gates,
-    sql`select j.id, j.gate from jobwire.jobs j where j.gate = r.name order by j.rank, j.id limit r.count`,
+    sql`
+      select id, gate from (
+        select * from (
+          ${parked} and j.rank = (select min(rank) from jobwire.jobs where gate = r.name) and j.tenant > r.last_tenant
+          order by j.tenant, j.id limit r.count
+        ) later
+        union select * from (${parked} order by j.rank, j.tenant, j.id limit r.count) front
+      ) candidates
+      order by rank, tenant <= r.last_tenant, tenant, id limit r.count`,
   );
 }

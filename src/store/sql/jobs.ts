@@ -142,6 +142,11 @@ export function orphanedJobs(): Program<Pick<JobRow, "id" | "epoch">[]> {
   );
 }
 
+/** As costly as `orphanedJobs`. */
+export function claimsOf(worker: number): Program<Pick<JobRow, "id" | "epoch">[]> {
+  return all(sql`select id, epoch from jobwire.jobs where worker = ${worker}`);
+}
+
 export function readClaims(ids: readonly number[]): Program<Pick<JobRow, "id" | "epoch" | "cancelAt">[]> {
   return all(sql`select id, epoch, cancel_at from jobwire.jobs where id ${oneOf(ids)} and worker is not null`);
 }

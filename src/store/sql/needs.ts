@@ -1,6 +1,6 @@
 import { all, insert, oneOf, type Program, perRow, rows, type Shape, sql } from "../query.js";
 
-/** A prerequisite that its dependant has yet to get past. */
+/** A job's prerequisite. Once it is met, its row only keeps the prerequisite from retention. */
 export interface Need {
   jobId: number;
   neededId: number;
@@ -9,25 +9,26 @@ export interface Need {
 const NEED: Shape = { jobId: "bigint", neededId: "bigint" };
 
 export function addNeeds(needs: readonly Need[]): Program {
-  return insert("needs", NEED, needs, "on conflict do nothing");
+  return insert("needs", NEED, needs, "on conflict (job_id, needed_id) do update set met = 0");
 }
 
 export function* needsBy(column: "job_id" | "needed_id", ids: readonly number[]): Program<Need[]> {
   if (ids.length === 0) return [];
   const match = column === "job_id" ? sql`job_id` : sql`needed_id`;
-  return yield* all(sql`select job_id, needed_id from jobwire.needs where ${match} ${oneOf(ids)}`);
+  return yield* all(sql`select job_id, needed_id from jobwire.needs where ${match} ${oneOf(ids)} and met = 0`);
 }
 
-export function* deleteNeeds(needs: readonly Need[]): Program {
+export function* meetNeeds(needs: readonly Need[]): Program {
   if (needs.length === 0) return;
-  yield sql`delete from jobwire.needs where (job_id, needed_id) in (select r.job_id, r.needed_id from ${rows(NEED, needs)})`;
+  yield sql`
+    update jobwire.needs set met = 1 where (job_id, needed_id) in (select r.job_id, r.needed_id from ${rows(NEED, needs)})`;
 }
 
 export function* stillNeeding(jobIds: readonly number[]): Program<Set<number>> {
   const found = yield* perRow<Need>(
     { id: "bigint" },
     jobIds.map((id) => ({ id })),
-    sql`select n.job_id from jobwire.needs n where n.job_id = r.id limit 1`,
+    sql`select n.job_id from jobwire.needs n where n.job_id = r.id and n.met = 0 limit 1`,
   );
   return new Set(found.map((need) => need.jobId));
 }

@@ -16,7 +16,7 @@ export function oldestArchived(state: string, type: string, afterId: number, lim
 
 /** Deletes the jobs with all that is theirs, but for those whose parent is retained or that an unfinished job needs. */
 export function* purgeJobs(ids: readonly number[], endedBefore: number): Program {
-  const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked">>(sql`
+  const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked" | "coalesceKey">>(sql`
     delete from jobwire.archive where id in (
       select a.id from jobwire.archive a
       where a.id ${oneOf(ids)} and a.finished_at <= ${endedBefore}
@@ -26,8 +26,10 @@ export function* purgeJobs(ids: readonly number[], endedBefore: number): Program
         and not exists (select 1 from jobwire.needs n join jobwire.jobs j on j.id = n.job_id where n.needed_id = a.id)
       ${skipLocked}
     )
-    returning id, seq, stepped, linked`);
-  const owners = purged.filter((job) => job.seq > 0 || job.stepped || job.linked).map((job) => job.id);
+    returning id, seq, stepped, linked, coalesce_key`);
+  const owners = purged
+    .filter((job) => job.seq > 0 || job.stepped || job.linked || job.coalesceKey)
+    .map((job) => job.id);
   if (owners.length === 0) return;
   for (const table of ["events", "steps", "messages", "needs"]) {
     yield sql`delete from jobwire.${raw(table)} where job_id ${oneOf(owners)}`;

@@ -56,7 +56,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
     ${job("jobs", churning, ["state <> 'ready'"])}
     create index jobwire_jobs_claim on jobwire.jobs (lane, rank, tenant, id) where state = 'ready';
     create index jobwire_jobs_wake on jobwire.jobs (wake_at) where wake_at is not null;
-    create index jobwire_jobs_gate on jobwire.jobs (gate, rank, id) where gate is not null;
+    create index jobwire_jobs_gate on jobwire.jobs (gate, rank, tenant, id) where gate is not null;
     create index jobwire_jobs_coalesce on jobwire.jobs (coalesce_key) where coalesce_key is not null;
     create unique index jobwire_jobs_busy_row on jobwire.jobs (tenant, row_table, row_id)
       where row_id is not null and parent_id is null;
@@ -101,9 +101,11 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
     create index jobwire_messages_unread on jobwire.messages (job_id, name, turn) where value is not null;
 
     create table jobwire.needs (
-      job_id bigint not null, needed_id bigint not null, primary key (job_id, needed_id)
+      job_id bigint not null, needed_id bigint not null, met smallint not null default 0,
+      primary key (job_id, needed_id)
     ) ${clustered};
     create index jobwire_needs_needed on jobwire.needs (needed_id);
+    create index jobwire_needs_open on jobwire.needs (job_id, met) where met = 0;
 
     -- A job's place at each node of its group's path. Seats is 0 where it only passes through, else the limit.
     create table jobwire.holds (
@@ -114,7 +116,8 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
 
     -- A concurrency limit (no period) or a rate limit, and who holds a place under the former.
     create table jobwire.gates (
-      name ${name} primary key, size bigint not null, period bigint, starts text not null, wake_at bigint not null
+      name ${name} primary key, size bigint not null, period bigint, starts text not null, wake_at bigint not null,
+      last_tenant ${name} not null
     ) ${clustered};
     create index jobwire_gates_wake on jobwire.gates (wake_at);
     create table jobwire.slots (job_id bigint not null, gate ${name} not null, primary key (job_id, gate)) ${clustered};

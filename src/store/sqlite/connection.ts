@@ -41,11 +41,21 @@ function bindRow(select: Sql, dialect: Dialect): { text: string; valuesOf(row: o
 
 type Execute<Rows> = (text: string, values: unknown[]) => Rows;
 
+/** We hold the write lock, so a busy database means that the function waited for us on another connection. */
+function lend(db: Database, fn: (db: Database) => unknown): unknown {
+  try {
+    return fn(db);
+  } catch (cause) {
+    if (!/^SQLITE_(BUSY|LOCKED)/.test(Object(cause).code)) throw cause;
+    throw new ConfigError("In job.transaction, write through the database that the function is given.", { cause });
+  }
+}
+
 export function performSync(db: Database, dialect: Dialect): (effect: Effect) => unknown {
   const execute = executor(db);
   return (effect) => {
     if (typeof effect === "function") {
-      const value = effect(db);
+      const value = lend(db, effect);
       if (!(value instanceof Promise)) return value;
       value.catch(() => {});
       throw new ConfigError(

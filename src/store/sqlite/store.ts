@@ -147,13 +147,18 @@ class SqliteStore implements Store {
     setImmediate(() => {
       for (const topic of topics) this.announce(topic);
     });
-    if (isAdapter(tx)) return inTurn(tx, () => runAsync(program(), performAsync(tx["~jobwire"], this.#dialect)));
+    // A transaction that reads first cannot wait for the write lock: it fails if anyone else has written since.
+    function* writing(): Program<T> {
+      yield sql`update jobwire.counter set id = id`;
+      return yield* program();
+    }
+    if (isAdapter(tx)) return inTurn(tx, () => runAsync(writing(), performAsync(tx["~jobwire"], this.#dialect)));
     const db = tx as Database;
     if (!("pragma" in db) || (db.memory ? db !== this.#db : resolve(db.name) !== this.#db.name)) {
       throw new ConfigError("tx: expected a better-sqlite3 database that is open on the app's own file.");
     }
     try {
-      return db.transaction(() => runSync(program(), performSync(db, this.#dialect))).immediate();
+      return db.transaction(() => runSync(writing(), performSync(db, this.#dialect))).immediate();
     } catch (error) {
       throw translate(error, db.name);
     }
