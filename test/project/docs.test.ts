@@ -1,0 +1,72 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { expect, it } from "vitest";
+import { spawnChild, tempDir } from "../support/index.js";
+
+const pages = ["README.md", "examples/wiki/README.md", ...readdirSync("docs").map((name) => `docs/${name}`)]
+  .filter((file) => file.endsWith(".md"))
+  .map((file) => ({ file, text: readFileSync(file, "utf8") }));
+const blocksOf = (text) => [...text.matchAll(/^```(tsx?)\n(.*?)^```$/gms)].map(([, kind, code]) => ({ kind, code }));
+
+/** A project outside the checkout in which "jobwire" is the source tree. */
+function project() {
+  const folder = tempDir();
+  mkdirSync(join(folder, "node_modules"));
+  for (const name of readdirSync("node_modules"))
+    symlinkSync(resolve("node_modules", name), join(folder, "node_modules", name));
+  symlinkSync(resolve("."), join(folder, "node_modules/jobwire"));
+  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
+  return folder;
+}
+
+it("type-checks every example in the manual", () => {
+  const folder = project();
+  const files = pages.flatMap(({ file, text }) =>
+    blocksOf(text).map(({ kind, code }, index) => {
+      const name = `${file.replaceAll("/", "-")}-${index + 1}.${kind}`;
+      writeFileSync(join(folder, name), code);
+      return name;
+    }),
+  );
+  expect(files.length).toBeGreaterThan(10);
+  const { target, lib } = JSON.parse(readFileSync("tsconfig.json", "utf8")).compilerOptions;
+  const compilerOptions = {
+    ...{ target, lib, module: "nodenext", moduleDetection: "force", jsx: "react-jsx", types: ["node"] },
+    ...{ strict: true, noEmit: true, skipLibCheck: true, customConditions: ["jobwire-source"] },
+  };
+  writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions, files }));
+  const { stdout, status } = spawnSync(resolve("node_modules/.bin/tsc"), { cwd: folder, encoding: "utf8" });
+  expect({ stdout, status }).toEqual({ stdout: "", status: 0 });
+});
+
+it("runs the README's first example", async () => {
+  const folder = project();
+  writeFileSync(join(folder, "first.mts"), blocksOf(pages[0].text)[0].code);
+  const child = spawnChild(join(folder, "first.mts"), {
+    cwd: folder,
+    env: { DATABASE_URL: "", NO_COLOR: "1", FORCE_COLOR: undefined },
+  });
+  expect(await child.exited, child.stderr).toEqual({ code: 0, signal: null });
+  expect(child.lines).toEqual(["Published Home", "Published About", "[ 'Home', 'About' ]"]);
+});
+
+it("links only to files that exist", () => {
+  const links = pages.flatMap(({ file, text }) =>
+    [...text.replace(/^```.*?^```$/gms, "").matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, to]) =>
+      join(dirname(file), to),
+    ),
+  );
+  expect(links.length).toBeGreaterThan(30);
+  expect(links.filter((link) => !existsSync(link))).toEqual([]);
+});
+
+it("lists every error code", () => {
+  const source = readFileSync("src/model/errors.ts", "utf8");
+  const codes = [...source.matchAll(/(?:JobwireError<|InputCode =)([^>;`]*)/g)].flatMap(
+    ([, union]) => union.match(/"[a-z-]+"/g) ?? [],
+  );
+  const listed = readFileSync("docs/errors.md", "utf8");
+  expect(codes).toContain('"key-conflict"');
+  expect(codes.filter((code) => !listed.includes(code.replaceAll('"', "`")))).toEqual([]);
+});

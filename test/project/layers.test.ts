@@ -1,0 +1,39 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, normalize } from "node:path";
+import { expect, it } from "vitest";
+
+const LAYERS = [
+  ["index.ts", "cli", "dashboard", "react"],
+  ["http", "browser", "list", "testing"],
+  ["app"],
+  ["worker"],
+  ["job", "lifecycle"],
+  ["engine"],
+  ["store"],
+  ["model"],
+];
+const IN_BROWSERS = ["dashboard", "react", "browser", "list", "model"];
+
+const folderOf = (path) => path.split("/")[0].replace(/\.js$/, ".ts");
+const depthOf = (path) => LAYERS.findIndex((layer) => layer.includes(folderOf(path)));
+const imports = readdirSync("src", { recursive: true, encoding: "utf8" })
+  .filter((file) => /\.tsx?$/.test(file) && !file.includes(".generated."))
+  .flatMap((file) =>
+    [...readFileSync(join("src", file), "utf8").matchAll(/(?:from |import\(?\s?)"([^"\s]+)"/g)].map(([, name]) => ({
+      file,
+      name,
+      target: name.startsWith(".") ? normalize(join(dirname(file), name)) : undefined,
+    })),
+  );
+
+it("imports only from the same layer or one below", () => {
+  expect(imports.length).toBeGreaterThan(500);
+  expect(imports.filter(({ file }) => depthOf(file) === -1)).toEqual([]);
+  expect(imports.filter(({ file, target }) => target && depthOf(target) < depthOf(file))).toEqual([]);
+});
+
+it("keeps server code out of what runs in a browser", () => {
+  const server = ({ name, target }) =>
+    target ? !IN_BROWSERS.includes(folderOf(target)) : /^(node:|pg$|better-)/.test(name);
+  expect(imports.filter((entry) => IN_BROWSERS.includes(folderOf(entry.file)) && server(entry))).toEqual([]);
+});
