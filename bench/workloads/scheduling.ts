@@ -32,13 +32,14 @@ function feature(jobwire: Spec["jobwire"], { setUp, start = loadPlain }: { setUp
   };
 }
 
-/** One transaction for each hundred jobs. */
+/** One transaction for each hundred jobs, which are of one tenant. */
 const inTransactions: Load = async ({ app, job }, { count, tenants }, { store, database }) => {
   const tx = store === "sqlite" ? new Database(database) : await new pg.Pool({ connectionString: database }).connect();
   const exec = (statement: string) => ("exec" in tx ? tx.exec(statement) : tx.query(statement));
+  let transactions = 0;
   for (const inputs of batches(count, { batch: 100 })) {
     await exec("BEGIN");
-    await app.startMany(job, inputs, (input) => ({ tx, tenant: tenantOf((input as Input).n, tenants) }));
+    await app.startMany(job, inputs, { tx, tenant: tenantOf(transactions++, tenants) });
     await exec("COMMIT");
   }
 };
@@ -136,7 +137,7 @@ const features: Record<string, (size: Size) => Contender> = {
 export const scheduling: Workload[] = Object.entries(features).flatMap(([name, contender]) =>
   [1000, 100_000].flatMap((count) =>
     [1, 1000].map((tenants) => ({
-      name: `${name}/${count}-jobs-${tenants}-tenants`,
+      name: `${name}/${count}-jobs-${tenants}-${tenants > 1 ? "tenants" : "tenant"}`,
       contenders: alone(contender({ count, tenants })),
     })),
   ),
