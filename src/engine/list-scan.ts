@@ -117,7 +117,8 @@ function merged(index: Index, runs: readonly Prefix[]): Scan {
   return function* ({ from, below }, limit) {
     let span: Span = { ids: [], floor: from };
     let open = runs.map((run) => ({ ...run, below }));
-    for (let size = Math.ceil(limit / runs.length); open.length > 0; size = Math.min(limit, size * 8)) {
+    for (let share = (2 * limit) / runs.length; open.length > 0; share *= 4) {
+      const size = Math.min(limit, Math.ceil(share));
       const found = yield* idsUnder(index, open, span.floor, size);
       span = spanOf([...span.ids, ...found.flat()], span.floor, limit);
       open = open

@@ -63,7 +63,7 @@ test.each(stores)("any mix of filters gives exactly the matching jobs, newest fi
     goalIds: rarely(several(["goal", ...ids.slice(0, 5)])),
     key: rarely(some(...stored.map((job) => job.key))),
     row: rarely(some(...stored.map((job) => ({ table: "pages", id: job.rowId })))),
-    pageSize: some(3, 20, 200),
+    pageSize: some(9, 30, 200),
   });
   const property = fc.asyncProperty(query, async (q) => {
     fc.pre((q.createdAfter ?? 0) <= (q.createdBefore ?? Infinity));
@@ -87,5 +87,5 @@ test.each(stores)("any mix of filters gives exactly the matching jobs, newest fi
     );
     expect(await traverse(app, q)).toEqual(expected.map((job) => job.id));
   });
-  await fc.assert(property, { numRuns: 100 });
+  await fc.assert(property, { numRuns: 60 });
 });

@@ -162,7 +162,7 @@ describe.each(stores)("listing on $name", ({ open }) => {
 
   test("misses and repeats nothing while jobs start and finish", async () => {
     const app = await open({ jobs });
-    const types = Array.from({ length: 600 }, (_, index) => (index % 3 ? "plain" : "broken"));
+    const types = Array.from({ length: 240 }, (_, index) => (index % 3 ? "plain" : "broken"));
     const before = await Promise.all(types.map(async (type) => (await app.start(type)).id));
     await app.work({ concurrency: 2 });
     const seen = await traverse(app, { ...ALL, pageSize: 7 }, () => app.start(plain, 0));

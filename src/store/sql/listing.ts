@@ -20,6 +20,8 @@ export interface Index {
   table: Table | "questions";
   columns: readonly string[];
   where: string;
+  /** Fixing its columns leaves one entry at most, and `id` is not among them. */
+  unique?: true;
 }
 
 export function indexesOf(table: Table) {
@@ -28,7 +30,7 @@ export function indexesOf(table: Table) {
     primary: { table, columns: [], where: "true" },
     state: { table, columns: ["state", "type"], where: listed },
     tenant: { table, columns: ["tenant", "state", "type"], where: `${listed} and tenant <> 'default'` },
-    key: { table, columns: ["key", "tenant", "type"], where: "key is not null" },
+    key: { table, columns: ["key", "tenant", "type"], where: "key is not null", unique: true },
     principal: { table, columns: ["principal", "tenant"], where: "principal is not null" },
     parent: { table, columns: ["parentId"], where: "parent_id is not null" },
     row: { table, columns: ["rowTable", "rowId", "tenant"], where: "row_id is not null" },
@@ -100,7 +102,7 @@ export function idsUnder(
     sql`
       select ${raw(id)} as value from jobwire.${raw(index.table)}
       where ${raw([index.where, ...terms].join(" and "))} and ${raw(id)} >= ${from} and ${raw(id)} < r.below
-      order by ${raw(lead ? `${lead} desc, ${id}` : id)} desc limit ${limit}`,
+      ${raw(index.unique ? "" : `order by ${lead ? `${lead} desc, ` : ""}${id} desc`)} limit ${limit}`,
   );
 }
 
@@ -145,17 +147,18 @@ const SIFTED = [
 export type SiftedRow = Pick<WholeJobRow, (typeof SIFTED)[number]>;
 export type ListedRow = Omit<WholeJobRow, "input" | "result">;
 
-function newestFirst<Row>(selected: Sql, ids: readonly number[]): Program<Row[]> {
-  return all(sql`
+function* newestFirst<Row extends { id: number }>(selected: Sql, ids: readonly number[]): Program<Row[]> {
+  if (ids.length === 0) return [];
+  const found = yield* all<Row>(sql`
     select ${selected} from jobwire.jobs where id ${oneOf(ids)}
-    union all select ${selected} from jobwire.archive where id ${oneOf(ids)}
-    order by id desc`);
+    union all select ${selected} from jobwire.archive where id ${oneOf(ids)}`);
+  return found.sort((a, b) => b.id - a.id);
 }
 
-export function* siftedRows(ids: readonly number[]): Program<SiftedRow[]> {
-  return ids.length === 0 ? [] : yield* newestFirst<SiftedRow>(raw(SIFTED.map(snake).join(", ")), ids);
+export function siftedRows(ids: readonly number[]): Program<SiftedRow[]> {
+  return newestFirst(raw(SIFTED.map(snake).join(", ")), ids);
 }
 
-export function* listedRows(ids: readonly number[]): Program<ListedRow[]> {
-  return ids.length === 0 ? [] : yield* newestFirst<ListedRow>(sql`${columns(JOB_SHAPE)}, metadata, details`, ids);
+export function listedRows(ids: readonly number[]): Program<ListedRow[]> {
+  return newestFirst(sql`${columns(JOB_SHAPE)}, metadata, details`, ids);
 }
