@@ -23,6 +23,9 @@ export function checkCron(cron: Cron, path: string, more: readonly string[] = []
   };
   refusing("timezone", () => new Intl.DateTimeFormat("en", { timeZone: timing.timezone }));
   refusing("pattern", () => {
+    // The library would take a date for a pattern.
+    if (timing.pattern.includes(":"))
+      throw new Error("expected five or six fields. For a single time, start the job with `runAt`");
     if (nextTick(timing, Date.now()) === null) throw new Error(`"${timing.pattern}" names no time in the future`);
   });
   return timing;

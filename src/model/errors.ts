@@ -130,7 +130,7 @@ export class JobError extends JobwireError<"job-error"> {
   constructor(message: string, options: JobErrorOptions = {}) {
     super("job-error", message, options);
     this.refusalCode = options.refusalCode;
-    this.retry = options.retry ?? options.refusalCode === undefined;
+    this.retry = options.retry !== false && options.refusalCode === undefined;
     this.retryAfter = options.retryAfter;
   }
 }
