@@ -1,0 +1,83 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { App } from "jobwire";
+import type { Errand, Input } from "./evidence.js";
+
+type Random = (below: number) => number;
+
+/** Out of 100. */
+const MIX = { plain: 55, stepped: 18, grouped: 14, asking: 5, parent: 5, slow: 3 };
+const TYPES = Object.entries(MIX).flatMap(([type, share]) => Array<string>(share).fill(type));
+
+function groupOf(random: Random): Input["group"] {
+  const top = String(random(50));
+  const shape = random(4);
+  if (shape === 0) return { path: ["pairs", top], limit: 2 };
+  return { path: shape === 1 ? [top] : [top, String(random(3))], limit: 1 };
+}
+
+export function planErrand(n: number, random: Random, only?: string): Errand {
+  const type = only ?? (TYPES[random(TYPES.length)] as string);
+  const input = type === "grouped" ? { n, group: groupOf(random) } : { n };
+  const key = random(10) === 0 ? `key-${n}` : undefined;
+  const seqs = type === "asking" || random(10) === 0 ? [] : undefined;
+  return { type, input, key, seqs, ids: [], doubts: 0, cancelled: random(30) === 0 };
+}
+
+/** Calls again for as long as the database is away, as a careful user would. */
+async function insisting<T>(call: () => Promise<T>, onDoubt = (): unknown => undefined): Promise<T> {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if (Object(error).code !== "database-unavailable") throw error;
+      onDoubt();
+      await sleep(200);
+    }
+  }
+}
+
+/** Starts the job, perhaps twice over, perhaps cancels it, and sees it to its end. */
+export async function runErrand(apps: readonly [App, App], errand: Errand, random: Random): Promise<void> {
+  const { type, input, key } = errand;
+  const [app, other] = apps;
+  const tenant = `tenant-${input.group ? 0 : random(3)}`;
+  const start = async (through: App): Promise<void> => {
+    const { id } = await insisting(
+      () => through.start(type, input, { key, tenant }),
+      () => errand.doubts++,
+    );
+    errand.ids.push(id);
+  };
+  await Promise.all((key ? apps : [app]).map(start));
+  const id = errand.ids[0] as string;
+  const cancel = errand.cancelled && sleep(random(300)).then(() => insisting(() => other.cancel(id)));
+  await Promise.all([cancel, errand.seqs ? view(app, id, errand, random) : awaitOutcome(app, id, errand)]);
+}
+
+async function awaitOutcome(app: App, id: string, errand: Errand): Promise<void> {
+  try {
+    errand.outcome = { state: "succeeded", result: await app.result(id) };
+  } catch (error) {
+    const { state } = Object(error);
+    if (!state) throw error;
+    errand.outcome = { state };
+  }
+}
+
+/** Follows the job's events and answers its question, leaving the stream and coming back now and then. */
+async function view(app: App, id: string, errand: Errand, random: Random): Promise<void> {
+  const seqs = errand.seqs as number[];
+  while (!errand.outcome) {
+    for await (const event of app.events(id, { after: seqs.at(-1) })) {
+      seqs.push(event.seq);
+      if (event.kind === "result") errand.outcome = { state: event.state, result: event.result };
+      if (event.kind === "status" && event.question) {
+        const { question } = event;
+        await insisting(() => app.answer(id, question.id, question.prompt)).catch((error) => {
+          if (error.code !== "question-closed") throw error;
+        });
+      }
+      if (random(5) === 0) break;
+    }
+  }
+}

@@ -1,0 +1,58 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { build } from "esbuild";
+
+export const LEASE_MS = 1000;
+
+/** A bundle starts in a fraction of the time that a loader takes, and a run starts a hundred workers. */
+export async function bundleWorker(folder: string): Promise<string> {
+  const outfile = join(folder, "worker.mjs");
+  await build({
+    entryPoints: [join(import.meta.dirname, "worker.ts")],
+    outfile,
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    conditions: ["jobwire-source"],
+    external: ["pg", "better-sqlite3"],
+  });
+  return outfile;
+}
+
+/** One worker's place, which is filled again after each kill. */
+export class Post {
+  readonly deaths: string[] = [];
+  readonly #spawn: () => ChildProcess;
+  #process: ChildProcess | undefined;
+
+  constructor(bundle: string, args: string[], execArgv: string[]) {
+    this.#spawn = () => fork(bundle, [...args, String(LEASE_MS)], { execArgv, silent: true });
+  }
+
+  async fill(): Promise<void> {
+    const worker = this.#spawn();
+    this.#process = worker;
+    let stderr = "";
+    worker.stderr?.on("data", (text) => {
+      stderr += text;
+    });
+    const closed = once(worker, "close").then(([, signal]) => signal === "SIGKILL" || this.deaths.push(stderr));
+    await Promise.race([once(worker, "message"), closed]);
+  }
+
+  async kill(): Promise<void> {
+    if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
+  }
+
+  async freeze(ms: number): Promise<void> {
+    const thaw = (): unknown => this.#process?.kill("SIGCONT");
+    // A worker ends when its parent does, which a frozen one would never notice.
+    process.once("exit", thaw);
+    this.#process?.kill("SIGSTOP");
+    await sleep(ms);
+    process.off("exit", thaw);
+    thaw();
+  }
+}

@@ -1,0 +1,42 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import { type ChaosOptions, runChaos } from "./run.js";
+
+const STORES = ["sqlite", "postgres"] as const;
+const SHOWN = 20;
+
+function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Expected a whole number above 0.");
+  return Number(text);
+}
+
+const options = new Command("npm run chaos --")
+  .addOption(new Option("--store <name>", "one store, in place of both").choices(STORES))
+  .option("--seed <n>", "fixes the jobs and the faults", count, 1)
+  .option("--jobs <n>", "jobs to start, not counting their children", count, 100_000)
+  .option("--faults <n>", "faults to cause", count, 200)
+  .parse()
+  .opts<ChaosOptions>();
+
+const listed = (counts: Record<string, number>): string =>
+  Object.entries(counts)
+    .map(([name, value]) => `${name} ${value}`)
+    .join(", ");
+
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
+
+for (const store of options.store ? [options.store] : STORES) {
+  const began = performance.now();
+  const seconds = (): number => Math.round((performance.now() - began) / 1000);
+  console.log(`${store}: ${options.jobs} jobs under ${options.faults} faults, seed ${options.seed}`);
+  const { violations, figures, faults } = await runChaos({
+    ...options,
+    store,
+    onFault(struck, ended) {
+      if (struck % 20 === 0) console.log(`  ${seconds()} s: ${struck} faults, ${ended} jobs ended`);
+    },
+  });
+  console.log(`  Faults: ${listed(faults)}\n  Checked: ${listed(figures)}`);
+  for (const violation of violations.slice(0, SHOWN)) console.log(`  ${violation}`);
+  console.log(`  ${violations.length} violations, in ${seconds()} s`);
+  if (violations.length > 0) process.exitCode = 1;
+}
