@@ -1,5 +1,8 @@
 import type { WireEvent } from "../model/wire.js";
 import { type JobListener, pageFeed } from "./feed.js";
+import { baseBefore } from "./request.js";
+
+const OWN_STREAM = /v1\/jobs\/([\w-]+)\/stream$/;
 
 /**
  * Follows a trusted stream URL. The handler's own streams go over its shared connection; any other, or one whose
@@ -7,8 +10,9 @@ import { type JobListener, pageFeed } from "./feed.js";
  */
 export function follow(streamUrl: string, after: number, listener: JobListener): () => void {
   const url = new URL(streamUrl, document.baseURI);
-  const [, base, id] = (!url.search && /^(.*)\/v1\/jobs\/([\w-]+)\/stream$/.exec(url.pathname)) || [];
-  if (base === undefined || id === undefined) return followAlone(url, after, listener);
+  const base = baseBefore(OWN_STREAM, url);
+  const id = OWN_STREAM.exec(url.pathname)?.[1];
+  if (base === undefined || id === undefined || url.search) return followAlone(url, after, listener);
   let reached = after;
   let stop = pageFeed(base).job(id, after, {
     onOffline: listener.onOffline,

@@ -1,7 +1,7 @@
 import { h } from "./dom.js";
 import { jobs } from "./jobs.js";
 import { rowPath } from "./request.js";
-import { basePathOf } from "./rows.js";
+import { basePathOf, learnBase } from "./rows.js";
 import type { RunOptions } from "./run.js";
 
 type Fields = RunOptions["fields"];
@@ -19,6 +19,7 @@ export interface JobButtonSpec extends Omit<RunOptions, "el" | "trigger" | "fiel
 
 /** A button that runs a job on the row that it is put in. */
 function jobButton({ label, appearance, tone, icon, fields, ...options }: JobButtonSpec): HTMLButtonElement {
+  learnBase(options.endpoint);
   const attributes = { "data-jobwire-action": options.action ?? "", "data-appearance": appearance, "data-tone": tone };
   const picture = icon && h("span", { "aria-hidden": "true" }, icon);
   const button = h("button", { type: "button", class: "jobwire-button", ...attributes }, picture, label);

@@ -5,7 +5,7 @@ import { describeEnd } from "./outcome.js";
 import type { RowJob } from "./row-job.js";
 import { installStyles } from "./styles.js";
 
-const WAITS: Partial<Record<BlockedBy | JobState, string>> = {
+const WAITS: Partial<Record<BlockedBy | JobState, string>> & { ready: string } = {
   scheduled: "Waiting for its time",
   ready: "Waiting for a worker",
   asking: "Waiting for an answer",
@@ -98,9 +98,11 @@ function setAlert(element: HTMLElement, text: string | undefined): void {
   setText(element, text);
 }
 
-function describeWait({ status, offline }: RowJob): string {
+function describeWait({ status, offline, ref, line }: RowJob): string {
   if (offline) return "Reconnecting…";
-  if (!status) return "Starting…";
+  if (!ref) return "Starting…";
+  // A job has no status event until it begins or is held back, and a stream that is not ours may never have one.
+  if (!status) return line === undefined ? WAITS.ready : "Running";
   if (status.cancelRequested) return "Cancelling…";
   if (status.state !== "running") return WAITS[status.blockedBy ?? status.state] ?? "Waiting";
   return status.progress?.levels.find(({ label }) => label)?.label ?? "Running";

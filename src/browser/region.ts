@@ -7,7 +7,7 @@ import { describeEnd } from "./outcome.js";
 import { createPanel } from "./panel.js";
 import { type LogField, schemaOfFields } from "./region-form.js";
 import { type RowJob, rowJobs, rowListeners } from "./row-job.js";
-import { basePathOf, drawnRow, type Row, rowOrNone } from "./rows.js";
+import { basePathOf, drawnRow, learnBase, type Row, rowOrNone } from "./rows.js";
 import { type RunOptions, run } from "./run.js";
 
 export type Phase = "keying" | "idle" | "submitting" | "running" | "done";
@@ -26,6 +26,7 @@ export function defineJobLog(): void {
       #close: (() => void) | undefined;
 
       connectedCallback() {
+        learnBase(this.getAttribute("endpoint"));
         // A table may stamp its row just after it has put the panel in the page.
         queueMicrotask(() => {
           if (this.isConnected) this.#close ??= open(this);
@@ -102,8 +103,9 @@ function open(host: JobLogElement): () => void {
     job?.changed();
   }
 
-  function onChange(job: RowJob, { key }: Row): void {
-    if (key !== row?.key || (action !== undefined && action !== job.setup.action)) return;
+  function onChange(job: RowJob): void {
+    const here = row ? job.setup.row?.key === row.key : job.setup.el === host;
+    if (!here || (action !== undefined && action !== job.setup.action)) return;
     if (job !== shown) {
       show(problem, false);
       showJob(job);
@@ -142,7 +144,7 @@ function open(host: JobLogElement): () => void {
   host.replaceChildren(...(form ? [form] : []), problem, panel.element);
   rowListeners.add(onChange);
   const current = row && rowJobs.get(row.key);
-  if (current) onChange(current, row);
+  if (current) onChange(current);
   if (form && !shown) fetchKeyAhead();
   render();
 

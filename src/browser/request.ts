@@ -62,3 +62,8 @@ export function resolveEndpoint(template: string | undefined, rowId: string | un
 export function rowPath(basePath: string, type: string, id: string): string {
   return `${basePath}/v1/rows/${encodeURIComponent(type)}/${id}`;
 }
+
+/** The part of the path before one of the handler's routes. It never has `//`, which would name another host. */
+export function baseBefore(route: RegExp, { pathname }: URL): string | undefined {
+  return new RegExp(`^((?:/[^/]+)*?)/(?:${route.source})`).exec(pathname)?.[1];
+}

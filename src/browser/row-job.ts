@@ -1,10 +1,11 @@
 import type { LiveStatus } from "../model/job.js";
 import type { ActionResult, JobRef, Plain, WireEvent } from "../model/wire.js";
 import { callHook, ResponseError, RunError } from "./errors.js";
+import { pageFeed } from "./feed.js";
 import { follow } from "./follow.js";
 import { endWithError, endWithResult, type JobEnd } from "./outcome.js";
 import { isTrusted, write } from "./request.js";
-import { type Row, rowOrNone, tokenOf } from "./rows.js";
+import { basePathOf, type Row, rowOrNone, tokenOf } from "./rows.js";
 
 export interface Hooks {
   onStart?(ref: JobRef): unknown;
@@ -29,8 +30,8 @@ export interface RowJobSetup {
 /** Each row's latest job, by the row's key. A finished one stays for as long as its outcome is shown. */
 export const rowJobs = new Map<string, RowJob>();
 
-/** Told of every change to a job that is on a row. */
-export const rowListeners = new Set<(job: RowJob, row: Row) => void>();
+/** Told of every change to a job, unless another has its row. */
+export const rowListeners = new Set<(job: RowJob) => void>();
 
 /** The pending or running job on `el`'s row. With no action, whatever its action. */
 export function busyJob(el: Element, action?: string | null): RowJob | undefined {
@@ -80,21 +81,25 @@ export class RowJob {
   /** Makes this the row's job. One that was only found there stops being followed. */
   takeRow(): void {
     const { row } = this.setup;
-    if (!row) return;
-    const previous = rowJobs.get(row.key);
-    if (previous && !previous.ending) previous.#stop?.();
-    rowJobs.set(row.key, this);
+    const previous = row && rowJobs.get(row.key);
+    if (previous && !previous.ending) {
+      previous.#stop?.();
+      // If that was someone else's job after all, it has to be found again.
+      pageFeed(basePathOf(row.table)).refresh();
+    }
+    if (row) rowJobs.set(row.key, this);
     this.changed();
   }
 
   /** Follows the job's events above `after`, up to its end. */
   begin(ref: JobRef, after = 0): void {
-    if (typeof EventSource === "undefined") throw new RunError("no-event-source");
-    if (!isTrusted(ref.streamUrl)) throw new RunError("untrusted-stream-url");
+    if (typeof EventSource === "undefined") this.fail(new RunError("no-event-source"));
+    else if (!isTrusted(ref.streamUrl)) this.fail(new RunError("untrusted-stream-url"));
+    if (this.ending) return;
     this.#ref = { ...ref };
     this.#stop = follow(ref.streamUrl, after, {
       onEvent: (event) => this.#take(event),
-      onLost: () => this.end(endWithError(new RunError("stream-interrupted"))),
+      onLost: () => this.fail(new RunError("stream-interrupted")),
       onOffline: (offline) => {
         this.offline = offline;
         this.changed();
@@ -104,6 +109,10 @@ export class RowJob {
     this.#resolveStarted({ ...ref });
     callHook(this.setup.hooks?.onStart, { ...ref });
     this.#announce("start", { ref: this.ref });
+  }
+
+  fail(error: RunError): void {
+    this.end(endWithError(error));
   }
 
   end(ending: JobEnd): void {
@@ -140,7 +149,7 @@ export class RowJob {
 
   changed(): void {
     const { row } = this.setup;
-    if (row && rowJobs.get(row.key) === this) for (const listener of [...rowListeners]) listener(this, row);
+    if (!row || rowJobs.get(row.key) === this) for (const listener of [...rowListeners]) listener(this);
   }
 
   async #cancel(): Promise<boolean> {

@@ -1,4 +1,5 @@
 import { RunError } from "./errors.js";
+import { baseBefore, isTrusted } from "./request.js";
 
 export const TABLE = "[data-jobwire-table]";
 export const ROW = "[data-jobwire-row-id]";
@@ -11,17 +12,17 @@ export interface Row {
   key: string;
 }
 
-/** A script that the handler served lies at its base path. */
-const scriptBase =
-  typeof document !== "undefined" &&
-  /^(.*)\/browser\.js$/.exec(
-    new URL((document.currentScript as HTMLScriptElement)?.src || "/", "http://host").pathname,
-  );
+let learntBase: string | undefined;
+
+/** The first URL of the handler's that the page uses tells where it is, for tables that do not say. */
+export function learnBase(url: unknown): void {
+  if (isTrusted(url)) learntBase ??= baseBefore(/browser\.js$|v1\/rows\//, new URL(url, document.baseURI));
+}
 
 /** Where the handler is, for this part of the page. */
 export function basePathOf(el: Element | undefined): string {
   const given = el?.closest<HTMLElement>("[data-jobwire-base]")?.dataset.jobwireBase;
-  return (given ?? (scriptBase || [])[1] ?? "").replace(/\/$/, "");
+  return (given ?? learntBase ?? "").replace(/\/$/, "");
 }
 
 /** `undefined` when it is blank. */

@@ -2,10 +2,10 @@ import type { JobRef } from "../model/wire.js";
 import { disable } from "./dom.js";
 import { RunError } from "./errors.js";
 import { heldKeys, holdKey, keySlot } from "./keys.js";
-import { endWithError, endWithResult, isActionResult, type JobEnd } from "./outcome.js";
+import { endWithResult, isActionResult, type JobEnd } from "./outcome.js";
 import { type Answer, resolveEndpoint, write } from "./request.js";
 import { busyJob, type Hooks, RowJob } from "./row-job.js";
-import { findRow, type Row, rowOrNone, tokenOf } from "./rows.js";
+import { findRow, learnBase, type Row, rowOrNone, tokenOf } from "./rows.js";
 
 export interface RunOptions {
   /** Inside the row or its detail panel. It names the row, its table and its CSRF token. */
@@ -37,6 +37,9 @@ export interface RunHandle {
   cancel(): Promise<boolean>;
 }
 
+/** The slots whose key has been submitted, with no answer yet. */
+const unanswered = new Set<string>();
+
 export function run(options: RunOptions): RunHandle {
   const { el, action, hooks, trigger, signal } = options ?? {};
   const placed = el instanceof Element;
@@ -46,7 +49,7 @@ export function run(options: RunOptions): RunHandle {
     if (!placed) throw new RunError("no-element");
     const send = prepare(options);
     const release = trigger && disable(trigger);
-    const abort = () => job.end(endWithError(new RunError("aborted")));
+    const abort = () => job.fail(new RunError("aborted"));
     signal?.addEventListener("abort", abort);
     job.onEnding = () => {
       release?.();
@@ -55,7 +58,7 @@ export function run(options: RunOptions): RunHandle {
     job.takeRow();
     send()
       .then((answer) => settle(job, answer))
-      .catch((error) => job.end(endWithError(error)));
+      .catch((error) => job.fail(error));
   } catch (error) {
     refuse(job, error as RunError);
   }
@@ -78,19 +81,22 @@ function prepare(options: RunOptions): () => Promise<Answer> {
   const slot = keySlot(row, { action, keyUrl });
   const holder = busyJob(el);
   // After a lost answer, the job found on the row is probably this control's own, and its key will replay it.
-  if (holder && !(holder.setup.found && heldKeys.has(slot) && holder.setup.action === action)) {
+  if (holder && !(holder.setup.found && holder.setup.action === action && unanswered.has(slot))) {
     throw new RunError("row-job-running");
   }
   if ((keyed || envelope === "action") && !action?.trim()) throw new RunError("no-action");
   const url = resolveEndpoint(options.endpoint, row?.id);
+  learnBase(url);
   if (keyed) resolveEndpoint(keyUrl, row?.id);
   const token = tokenOf(el);
   if (!token) throw new RunError("missing-token");
 
   return async () => {
     const key = keyed ? await holdKey({ el, keyUrl, action: action as string, signal }) : idempotencyKey;
+    if (keyed) unanswered.add(slot);
     const answer = await write(url, token, envelop(options, row, key), { method, signal });
     heldKeys.delete(slot);
+    unanswered.delete(slot);
     return answer;
   };
 }
@@ -116,10 +122,10 @@ function refuse(job: RowJob, error: RunError): void {
     if (holder) holder.showNotice(error.message);
     else {
       const shown = new RowJob({ ...job.setup, hooks: undefined });
-      shown.end(endWithError(error));
+      shown.fail(error);
       shown.takeRow();
     }
   }
   // Not at once, or a hook would run before its caller has the handle.
-  queueMicrotask(() => job.end(endWithError(error)));
+  queueMicrotask(() => job.fail(error));
 }

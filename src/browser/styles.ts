@@ -19,7 +19,7 @@ jobwire-log, .jobwire-panel {
   font: inherit; color: inherit; padding: .25em .7em; border: 1px solid var(--_line); border-radius: var(--_radius);
   background: transparent; accent-color: var(--_accent); box-sizing: border-box; min-width: 0;
 }
-:is(jobwire-log, .jobwire-panel) button { background: var(--_soft); cursor: pointer; white-space: nowrap }
+:is(jobwire-log, .jobwire-panel) button { flex: none; background: var(--_soft); cursor: pointer; white-space: nowrap }
 :is(jobwire-log, .jobwire-panel) button:hover { border-color: var(--_accent) }
 .jobwire-row { display: flex; gap: .75em; align-items: center; justify-content: space-between }
 .jobwire-status { flex: 1; min-width: 0; display: grid; grid-template-columns: minmax(0, 1fr) auto; gap: .2em .5em }
@@ -31,6 +31,10 @@ jobwire-log, .jobwire-panel {
 .jobwire-status ::-webkit-progress-value { background: var(--_accent); transition: width .2s }
 .jobwire-status ::-moz-progress-bar { background: var(--_accent) }
 .jobwire-status :indeterminate::-moz-progress-bar { background: none }
+@media (prefers-reduced-motion: no-preference) {
+  .jobwire-panel[data-state=running] progress:indeterminate { animation: jobwire-pulse 1s infinite alternate }
+}
+@keyframes jobwire-pulse { to { background: var(--_accent) } }
 .jobwire-line, .jobwire-percent, .jobwire-field small, .jobwire-question dt { color: var(--_muted) }
 .jobwire-line { white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
 .jobwire-percent { font-variant-numeric: tabular-nums }

@@ -1,4 +1,4 @@
-import type { RowFrame } from "../model/stream.js";
+import { type RowFrame, recently } from "../model/stream.js";
 import { pageFeed } from "./feed.js";
 import { paintRow, repaint, trackFocus } from "./paint.js";
 import { RowJob, rowJobs, rowListeners } from "./row-job.js";
@@ -8,7 +8,7 @@ const watched = new Map<HTMLElement, { name: string; base: string; stop(): void 
 
 /** Paints the page's rows, keeps them painted through redraws, and finds the jobs that others run on them. */
 export function watchPage(): void {
-  rowListeners.add(paintRow);
+  rowListeners.add((job) => job.setup.row && paintRow(job, job.setup.row));
   document.addEventListener("focusin", trackFocus);
   document.addEventListener("pointerdown", trackFocus);
   const isOurs = ({ target }: MutationRecord) => (target as Element).closest?.(".jobwire-panel, jobwire-log");
@@ -17,7 +17,8 @@ export function watchPage(): void {
     childList: true,
     attributeFilter: ["data-jobwire-table", "data-jobwire-base", "data-jobwire-row-id"],
   });
-  scan();
+  // Not at once, so that the rest of the script may first tell where the handler is.
+  queueMicrotask(scan);
 }
 
 function scan(): void {
@@ -39,7 +40,7 @@ function scan(): void {
 /** The holders that have been waited for, so that each is asked about again only once. */
 const awaited = new WeakSet<RowJob>();
 
-function found(table: HTMLElement, { rowId, action, ref, status, after }: RowFrame): void {
+function found(table: HTMLElement, { rowId, action, ref, status }: RowFrame): void {
   const row = rowIn(table, rowId);
   const known = rowJobs.get(row.key);
   if (known?.ref?.jobId === ref.jobId && !known.ending) return;
@@ -54,6 +55,6 @@ function found(table: HTMLElement, { rowId, action, ref, status, after }: RowFra
   }
   const job = new RowJob({ el: table, row, action, paint: true, found: true });
   job.status = status;
-  job.begin(ref, after);
   job.takeRow();
+  job.begin(ref, recently(status.seq));
 }

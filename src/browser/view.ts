@@ -39,7 +39,9 @@ export function advance<Result>(view: JobView<Result>, event: WireEvent<Result>)
       const { state, progress, question, blockedBy, cancelRequested, revision, details = view.details } = event;
       return { ...view, state, progress, question, blockedBy, cancelRequested, revision, details };
     }
-    default:
-      return { ...view, state: event.state, question: undefined, blockedBy: undefined, ending: event };
+    default: {
+      const progress = event.state === "succeeded" ? { ...view.progress, fraction: 1 } : view.progress;
+      return { ...view, state: event.state, progress, question: undefined, blockedBy: undefined, ending: event };
+    }
   }
 }

@@ -2,15 +2,12 @@ import { engineOf, type Internals } from "../app/internals.js";
 import type { Role } from "../engine/access.js";
 import type { RowHolder } from "../engine/row-watch.js";
 import { NotFoundError } from "../model/errors.js";
-import type { StreamFrame, StreamRequest } from "../model/stream.js";
+import { recently, type StreamFrame, type StreamRequest } from "../model/stream.js";
 import { toPlain } from "../model/values.js";
 import { actingCaller } from "./caller.js";
 import type { RouteContext, Site } from "./context.js";
 import type { EventProducer, EventSink } from "./event-stream.js";
 import { refOf, wireEvent } from "./present.js";
-
-/** A job found on a row is followed from a little before its present, which gives the row its latest line. */
-const RECENT_EVENTS = 10;
 
 /** What one connection to `/v1/stream` follows. */
 export class Subscription implements EventProducer {
@@ -91,7 +88,7 @@ export class Subscription implements EventProducer {
     const position = this.#positions.get(id);
     // It ended while `allow` was being asked.
     if (wasFollowed && position === undefined) return;
-    const after = position ?? Math.max(0, job.seq - RECENT_EVENTS);
+    const after = position ?? recently(job.seq);
     this.#known.set(id, Number.POSITIVE_INFINITY);
     const row = { table: job.rowTable, rowId: job.rowId, action: job.type, ref: refOf(this.#c, id) };
     await send(sink, toPlain({ kind: "row", ...row, status: { ...status(), seq: job.seq }, after }) as StreamFrame);

@@ -38,3 +38,8 @@ export interface GoneFrame {
 }
 
 export type StreamFrame = RowFrame | EventFrame | GoneFrame;
+
+/** A job found on a row is followed from a little before its present, which gives the row its latest line. */
+export function recently(seq: number): number {
+  return Math.max(0, seq - 10);
+}

@@ -1,0 +1,167 @@
+import type { Page } from "playwright-core";
+import { describe, expect, it } from "vitest";
+import type { Puppet } from "../http/jobs.js";
+import { spawnServer } from "../http/site.js";
+import { freePort, stores } from "../support/index.js";
+import { eventually, openPages, row } from "./page.js";
+
+const heardOn = (page: Page) => page.evaluate(() => heard);
+const runAndListen = (page: Page, rowId: string) =>
+  page.evaluate((id) => void run(id, { hooks: { onProgress: (line) => heard.push(line) } }), rowId);
+
+describe.each(stores)("with server processes on $name", (store) => {
+  it("starts one job for a double click, a lost answer and two tabs, and shows it to a colleague", async () => {
+    const site = await openPages({ store });
+    site.upstream = (await spawnServer(site.database)).origin;
+    const page = await site.visit();
+    const [tab, colleague] = [await site.visit(page), await site.visit("bob")];
+    const restock = (on: Page, id: string) => row(on, id).getByRole("button", { name: "Restock" });
+    const count = async () => (await site.app.list({ states: ["ready", "running", "succeeded"] })).jobs.length;
+
+    await restock(page, "DOG").dblclick();
+    const clicked = await site.puppet();
+    clicked.job.log.info("Ada's line");
+    for (const on of [page, tab, colleague]) await row(on, "DOG").getByText("Ada's line").waitFor();
+    expect(await restock(colleague, "DOG").isDisabled()).toBe(true);
+    expect(await colleague.evaluate(() => brief(run("DOG")))).toBe("refused row-job-running");
+    clicked.finish();
+    for (const on of [page, tab, colleague]) await row(on, "DOG").getByText("Done").waitFor();
+    expect(await count()).toBe(1);
+
+    await page.route("**/restock/CAT", async (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    expect(await page.evaluate(() => brief(run("CAT")))).toBe("error request-failed");
+    const lost = await site.puppet();
+    await row(page, "CAT").getByRole("button", { name: "Cancel" }).waitFor();
+    await runAndListen(page, "CAT");
+    await eventually(() => page.evaluate(() => last.job?.jobId)).toBe(lost.job.id);
+    lost.finish();
+    expect([await page.evaluate(() => brief(last)), await count()]).toEqual(["succeeded", 2]);
+
+    await Promise.all([page, tab].map((on) => runAndListen(on, "DOG")));
+    const raced = await site.puppet();
+    for (const on of [page, tab]) await row(on, "DOG").getByRole("button", { name: "Cancel" }).waitFor();
+    raced.finish();
+    const ends = await Promise.all([page, tab].map((on) => on.evaluate(() => brief(last))));
+    expect([ends.sort(), await count()]).toEqual([["refused row-job-running", "succeeded"], 3]);
+  });
+
+  it("leaves no gap or repeat across a cut, a killed server and its 502s, and a reload", async () => {
+    const site = await openPages({ store });
+    const port = await freePort();
+    const first = await spawnServer(site.database, port);
+    site.upstream = first.origin;
+    const page = await site.visit();
+    await runAndListen(page, "DOG");
+    const { job, finish } = await site.puppet();
+    const written: string[] = [];
+    const write = () => {
+      for (let n = 0; n < 50; n++) job.log.info(written[written.push(`line ${written.length}`) - 1] as string);
+    };
+
+    write();
+    await eventually(() => heardOn(page)).toEqual(written);
+    write();
+    for (const stream of site.streams) stream.destroy();
+    await eventually(() => heardOn(page)).toEqual(written);
+    write();
+    await first.child.kill();
+    write();
+    await row(page, "DOG").getByText("Reconnecting").waitFor();
+    await spawnServer(site.database, port);
+    await eventually(() => heardOn(page)).toEqual(written);
+
+    await page.reload();
+    await row(page, "DOG").getByText("line 199").waitFor();
+    await page.evaluate(() => {
+      const { active, attach } = Jobwire.jobs;
+      const ref = active(cell("DOG"), "restock");
+      if (ref) attach(ref, { onProgress: (line) => heard.push(line), onEnd: ({ state }) => heard.push(state) });
+    });
+    write();
+    finish();
+    await eventually(() => heardOn(page)).toEqual([...written, "succeeded"]);
+  });
+});
+
+it("runs 20 jobs in each of 8 tabs on one connection, which outlives the tab that held it", {
+  timeout: 180_000,
+}, async () => {
+  const site = await openPages({ workers: 160 });
+  const first = await site.visit();
+  const tabs = [first, ...(await Promise.all(Array.from({ length: 7 }, () => site.visit(first))))];
+  for (const [index, tab] of tabs.entries()) {
+    await tab.evaluate((prefix) => {
+      const ids = Array.from({ length: 20 }, (_, n) => `${prefix}-${n}`);
+      draw(ids);
+      for (const id of ids) run(id, { hooks: { onProgress: (line) => heard.push(line) } });
+    }, index);
+  }
+  const puppets: Puppet[] = [];
+  while (puppets.length < 160) puppets.push(await site.puppet());
+  let rounds = 0;
+  async function expectOneMoreLineEach() {
+    rounds++;
+    for (const { job } of puppets) job.log.info(`${job.rowId} ${rounds}`);
+    for (const tab of tabs) {
+      await eventually(async () => (await heardOn(tab)).length).toBe(20 * rounds);
+      expect(new Set(await heardOn(tab)).size).toBe(20 * rounds);
+      expect(await tab.evaluate(async () => (await fetch("/jobs/v1/caller")).status)).toBe(200);
+    }
+    await eventually(() => site.streams.size).toBe(1);
+  }
+  await expectOneMoreLineEach();
+  // The newest tab takes the lead.
+  const leader = await site.visit(first);
+  await leader.locator("body").evaluate(() => draw(["0-0"]));
+  await leader.getByText("0-0 1").waitFor();
+  await leader.close();
+  await expectOneMoreLineEach();
+});
+
+it("replaces a connection that has gone silent", async () => {
+  const site = await openPages();
+  const page = await site.visit();
+  await page.clock.install();
+  await runAndListen(page, "DOG");
+  const { job } = await site.puppet();
+  job.log.info("before");
+  await eventually(() => heardOn(page)).toEqual(["before"]);
+  for (const { socket } of site.streams) Object.assign(socket ?? {}, { write: () => true });
+  job.log.info("after");
+  await page.clock.fastForward(20_000);
+  await eventually(() => heardOn(page)).toEqual(["before", "after"]);
+});
+
+it("stays responsive with 200 running jobs in a table of 1,000 rows", async () => {
+  const site = await openPages({ workers: 200 });
+  const ids = Array.from({ length: 1000 }, (_, n) => `row${n}`);
+  await site.app.startMany("restock", Array(200).fill({}), (_, n) => ({ rowId: ids[n * 5] }));
+  const puppets: Puppet[] = [];
+  while (puppets.length < 200) puppets.push(await site.puppet());
+  const page = await site.visit();
+  await page.evaluate((all) => draw(all), ids);
+  await eventually(() => page.locator("[data-jobwire-job]").count()).toBe(200);
+  const [connection] = site.streams;
+
+  // The page's own processor time, since the clock also counts whatever else the machine is doing.
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
+  const busyMs = async () =>
+    1000 *
+    ((await devtools.send("Performance.getMetrics")).metrics.find(({ name }) => name === "TaskDuration")?.value ?? 0);
+  const before = await busyMs();
+  for (let round = 1; round <= 10; round++) {
+    for (const { job } of puppets) {
+      job.log.info(`round ${round}`);
+      job.progress.set(round, 10);
+    }
+    await page.waitForFunction(
+      (text) => [...document.querySelectorAll(".jobwire-percent")].every(({ textContent }) => textContent === text),
+      `${round * 10}%`,
+    );
+  }
+  const perRound = ((await busyMs()) - before) / 10;
+  if (process.env.SHOW) console.log(perRound);
+  expect(perRound).toBeLessThan(250);
+  expect([...site.streams]).toEqual([connection]);
+});

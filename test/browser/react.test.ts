@@ -1,0 +1,59 @@
+import { build } from "esbuild";
+import { createElement } from "react";
+import { renderToString } from "react-dom/server";
+import { expect, it } from "vitest";
+import { answerWith, eventually, openPages } from "./page.js";
+import { Page } from "./react.fixture.js";
+
+it("renders useJob on a server, and runs it under StrictMode through a reload", async () => {
+  const contents = `
+    import { createElement } from "react";
+    import { hydrateRoot } from "react-dom/client";
+    import { Page } from "./react.fixture.ts";
+    hydrateRoot(document.getElementById("root"), createElement(Page));`;
+  const { outputFiles } = await build({
+    stdin: { contents, resolveDir: new URL(".", import.meta.url).pathname },
+    bundle: true,
+    write: false,
+    conditions: ["jobwire-source"],
+    define: { "process.env.NODE_ENV": '"development"' },
+  });
+  const html = renderToString(createElement(Page));
+  expect(html).toContain("idle false 0 []");
+  const site = await openPages({
+    body: `<div id="root">${html}</div><script src="/app.js"></script>`,
+    routes: { "/app.js": answerWith(200, outputFiles[0]?.text) },
+  });
+  const page = await site.visit();
+  const click = (name: string) => page.getByRole("button", { name, exact: true }).click();
+  const text = (id: string) => eventually(() => page.locator(`#${id}`).textContent());
+  await eventually(() => site.streams.size).toBe(1);
+
+  await click("Restock none");
+  await text("error").toContain("input.count");
+  await text("restock").toBe("idle false 0 []");
+  await page.getByRole("button", { name: "Restock", exact: true }).evaluate((button: HTMLElement) => {
+    button.click();
+    button.click();
+  });
+  const { job } = await site.puppet();
+  job.log.info("one");
+  job.progress.set(1, 2);
+  await text("restock").toBe("running true 0.5 [one]");
+  await text("error").toBe("");
+
+  await page.reload();
+  job.log.info("two");
+  await text("restock").toBe("running true 0.5 [one,two]");
+  await click("Cancel");
+  await text("restock").toBe("cancelled false 0.5 [one,two]");
+  await click("Retry");
+  (await site.puppet()).finish();
+  await text("restock").toMatch(/^succeeded false 1 \[one,two\]/);
+
+  await click("Ask");
+  await click("Go on?");
+  await text("approve").toBe("ada");
+  await click("Hide");
+  await eventually(() => site.streams.size).toBe(0);
+});
