@@ -81,7 +81,7 @@ export const api = {
   setPaused: (queue: string, paused: boolean) =>
     request(`/v1/queues/${segment(queue)}/${paused ? "pause" : "resume"}`, undefined, {}),
 
-  list: (query: ListQuery, signal: AbortSignal, tenant = shownTenant()) =>
+  list: (query: ListQuery, signal?: AbortSignal, tenant = shownTenant()) =>
     request<Plain<ListPage>>(`/v1/tenants/${segment(tenant)}/jobs/query`, signal, query),
   job: (id: string, signal: AbortSignal) => request<WireStatus>(jobPath(id), signal),
   history: (id: string, signal: AbortSignal) => request<History>(`${jobPath(id)}/history`, signal),

@@ -28,7 +28,7 @@ export function parseSearch(text: string): ListQuery {
     const literal = literalOf(written);
     const value = typeof literal === "string" ? literal : written;
     const filter = TERMS.get(name ?? "");
-    if (name === undefined) query.jobIds = [...(query.jobIds ?? []), value];
+    if (name === undefined) query.jobIds = [...(query.jobIds ?? []), value.replace(/^#/, "")];
     else if (name.startsWith("meta.")) query.metadata = { ...query.metadata, [name.slice("meta.".length)]: literal };
     else if (filter) Object.assign(query, filter(value));
     else throw new Error(`"${name}:" is not a filter. Use ${[...TERMS.keys()].join(":, ")}: or meta.name:.`);

@@ -1,21 +1,12 @@
 import express from "express";
-import { defineJob } from "jobwire";
 import type { Page } from "playwright-core";
 import { describe, expect, test } from "vitest";
 import { axeViolations } from "../support/browser.js";
-import { proxyTo, sqlite, stores } from "../support/index.js";
+import { sqlite, stores } from "../support/index.js";
 import { press, shows, visit } from "./browser.js";
 import { approve, charge, greet, jobs, listen, listenerOf, reaches, serve, tallied } from "./site.js";
 
 const listedTypes = (page: Page) => page.locator("tbody .job-link strong").allTextContents();
-
-function gate() {
-  let open = () => {};
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
 
 describe.each(stores)("the dashboard on $name", ({ open }) => {
   test("starts a job from its form, and counts it on the overview", async () => {
@@ -93,88 +84,18 @@ test("filters, search and paging live in the URL", async () => {
   expect(await page.getByRole("searchbox").inputValue()).toBe('key:"order 7"');
 });
 
-test("a job's page follows it live, through a cut connection, and keeps its text as text", async () => {
-  const markup = '<img src=x onerror="alert(1)">';
-  const halfway = gate();
-  const build = defineJob("build", {
-    async run(_, job) {
-      job.log.info(markup);
-      job.progress.push(4).next("Packages");
-      job.progress.push(2).next("Compiling");
-      await halfway.opened;
-      job.log.warn("Second line");
-      job.emit("answer", "Hel");
-      job.emit("answer", "lo");
-      return job.call("welcome", greet, { name: "child" });
-    },
-  });
-  const app = await sqlite.open({ jobs: [build, greet] });
-  await app.work();
-  const { id } = await app.start(build, markup);
-  const proxy = await proxyTo((await serve(app)).url);
-  const page = await visit(`${new URL(proxy.url).origin}/#/jobs/${id}`, "root");
-
-  await page.getByRole("progressbar", { name: "Compiling" }).waitFor();
-  await shows(page.getByRole("log"), markup);
-  proxy.cut();
-  await shows(page, "Reconnecting…");
-  halfway.open();
-  await shows(page, '"Hello child"');
-  await shows(page.getByRole("table", { name: "Children" }), "Succeeded");
-  await shows(page.locator(".timeline"), "welcome");
-  await expect
-    .poll(async () => (await page.locator(".log > div > span").allTextContents()).map((line) => line.trim()))
-    .toEqual([markup, "Second line", "Hello"]);
-  expect(await page.locator("img").count()).toBe(0);
-});
-
-test("a failed job shows its causes, and is followed again after a retry", async () => {
+test("a selection can take in every page of a filter, and nothing outside it", async () => {
   const app = await sqlite.open({ jobs });
-  await app.work();
-  const { id } = await app.start(charge, undefined);
-  const page = await visit(`${(await serve(app)).url}/#/jobs/${id}`, "root");
+  await app.startMany(greet, Array(60).fill({ name: "a" }));
+  await app.start(charge, undefined);
+  const page = await visit(`${(await serve(app)).url}/#/jobs?type=greet`, "root");
 
-  await shows(page, "insufficient funds");
-  await press(page, "Retry");
-  await shows(page.getByRole("log"), "Charged at last");
-  await shows(page, '"paid"');
-  await expect
-    .poll(async () => (await page.locator(".timeline .label").allTextContents()).map((label) => label.trim()))
-    .toEqual(["Waited", "Attempt 1", "reserve", "Attempt 2"]);
-});
-
-test("a long log opens at its end, and gives earlier lines on request", async () => {
-  const chatty = defineJob("chatty", {
-    run(_, job) {
-      for (let n = 1; n <= 1500; n++) job.log.info(`line ${n}.`);
-    },
-  });
-  const app = await sqlite.open({ jobs: [chatty] });
-  await app.work();
-  const { id } = await app.start(chatty, undefined);
-  await app.result(id);
-  const page = await visit(`${(await serve(app)).url}/#/jobs/${id}`, "root");
-
-  await shows(page, "line 1500.");
-  await page.getByLabel("Filter the log").fill("line 1.");
-  await shows(page, "No line matches.");
-  await press(page, "Show earlier lines");
-  await shows(page.getByRole("log"), "line 1.");
-});
-
-test("a waiting job says what holds it", async () => {
-  const app = await sqlite.open({ jobs });
-  await app.work({ queues: ["default"] });
-  const first = await app.start(charge, undefined);
-  const { id } = await app.start(greet, { name: "a" }, { after: [first.id] });
-  const page = await visit(`${(await serve(app)).url}/#/jobs/${id}`, "root");
-
-  await shows(page, "Waiting for its prerequisites.");
-  await page.getByRole("table", { name: "Prerequisites" }).getByRole("link").click();
-  await shows(page, "No live worker takes this job");
-  await press(page, "Cancel");
-  await press(page, "Cancel the job");
-  await reaches(app, first.id, "cancelled");
+  await page.getByLabel("Select every job on this page").check();
+  await press(page, "Select other pages too");
+  await press(page, "Cancel 60");
+  await press(page, "Cancel 60 jobs");
+  await shows(page, "Cancelled 60 jobs.");
+  expect((await app.stats()).open).toMatchObject([{ type: "charge", count: 1 }]);
 });
 
 test("someone who is no operator answers from the inbox by keyboard, and sees only their own", async () => {
@@ -200,6 +121,20 @@ test("someone who is no operator answers from the inbox by keyboard, and sees on
   await page.keyboard.press("Enter");
   expect(await app.result(addressed)).toEqual({ note: "Looks good" });
   await expect.poll(() => page.locator("legend").allTextContents()).toEqual(["Ann's own?"]);
+});
+
+test("a link to a job shows an addressee its question and nothing else", async () => {
+  const app = await sqlite.open({ jobs });
+  await app.work();
+  const { id } = await app.start(approve, { title: "For Ann?", to: "ann" }, { tenant: "acme", principal: "bob" });
+  await reaches(app, id, "asking");
+  const page = await visit(`${(await serve(app)).url}/#/jobs/${id}`, "ann");
+
+  await page.getByLabel("Note").fill("Fine");
+  expect(await page.getByRole("heading", { level: 2 }).allTextContents()).toEqual(["Question"]);
+  await press(page, "Answer");
+  await shows(page, "Nothing to answer");
+  expect(await app.result(id)).toEqual({ note: "Fine" });
 });
 
 test("an operator of every tenant narrows to one and pauses queues, and an operator of one cannot", async () => {

@@ -3,7 +3,7 @@ import { parseSearch, term } from "../../src/dashboard/search.js";
 
 test.each([
   ["", {}],
-  ["12  34", { jobIds: ["12", "34"] }],
+  ["12  #34", { jobIds: ["12", "34"] }],
   ["key:order:7 by:ann", { key: "order:7", principal: "ann" }],
   ["key:7", { key: "7" }],
   ['by:"Ann Lee" after:2030-01-31T09:00:00Z', { principal: "Ann Lee", createdAfter: "2030-01-31T09:00:00Z" }],

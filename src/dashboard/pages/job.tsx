@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { isFinal } from "../../model/job.js";
 import type { WireStatus } from "../../model/wire.js";
-import { api } from "../api.js";
+import { ApiError, api, caller } from "../api.js";
 import { CANCEL_WARNING, isRetryable } from "../parts/bulk-actions.js";
 import { Confirm } from "../parts/confirm.js";
 import { Answer } from "../parts/forms.js";
@@ -15,6 +15,7 @@ import { Relatives } from "../parts/relatives.js";
 import { Timeline } from "../parts/timeline.js";
 import { report } from "../parts/toasts.js";
 import { Copy, ValueCard } from "../parts/value.js";
+import { href } from "../route.js";
 import { useData } from "../use-data.js";
 import { useEvents } from "../use-events.js";
 
@@ -22,10 +23,39 @@ const EVENTS_AT_A_TIME = 1000;
 /** The status holds the input, which may be megabytes. The stream brings the changes, so this only backs it up. */
 const STATUS_POLL_MS = 10_000;
 
+/** Someone who is only asked a question may see the job's status, but not its history. */
+async function load(id: string, signal: AbortSignal): Promise<{ job: WireStatus; onlyAsked: boolean }> {
+  const job = await api.job(id, signal);
+  if (!job.question || caller.operator || job.principal === caller.principal) return { job, onlyAsked: false };
+  const refusal = await api.history(id, signal).catch((error: unknown) => error);
+  return { job, onlyAsked: refusal instanceof ApiError && refusal.status === 404 };
+}
+
 export function JobPage({ id }: { id: string }) {
-  const data = useData(id, (signal) => api.job(id, signal), STATUS_POLL_MS);
-  const content = <Loaded data={data}>{(job) => <Job stored={job} reload={data.reload} />}</Loaded>;
+  const data = useData(id, (signal) => load(id, signal), STATUS_POLL_MS);
+  const content = (
+    <Loaded data={data}>
+      {({ job, onlyAsked }) =>
+        onlyAsked ? (
+          <Page title={job.type}>
+            <QuestionCard job={job} onAnswered={() => location.replace(href("inbox"))} />
+          </Page>
+        ) : (
+          <Job stored={job} reload={data.reload} />
+        )
+      }
+    </Loaded>
+  );
   return data.value ? content : <Page title="Job">{content}</Page>;
+}
+
+function QuestionCard({ job: { id, question }, onAnswered }: { job: WireStatus; onAnswered(): void }) {
+  if (!question) return null;
+  return (
+    <Card title="Question">
+      <Answer jobId={id} question={question} onAnswered={onAnswered} />
+    </Card>
+  );
 }
 
 function Job({ stored, reload }: { stored: WireStatus; reload(): void }) {
@@ -48,11 +78,7 @@ function Job({ stored, reload }: { stored: WireStatus; reload(): void }) {
       <div class="columns">
         <div class="stack">
           <Waiting job={job} />
-          {job.question && (
-            <Card title="Question">
-              <Answer jobId={job.id} question={job.question} onAnswered={reload} />
-            </Card>
-          )}
+          <QuestionCard job={job} onAnswered={reload} />
           <ErrorCard job={job} />
           <ProgressCard job={job} />
           <Relatives job={job} />

@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isFinal, STATES } from "../../model/job.js";
-import type { ListPage } from "../../model/listing.js";
+import type { ListPage, ListQuery } from "../../model/listing.js";
 import type { Plain } from "../../model/wire.js";
 import { api, caller, type Row } from "../api.js";
 import { type Dimension, namesOf, narrow, total } from "../figures.js";
@@ -18,17 +18,23 @@ import { useData } from "../use-data.js";
 
 const PAGE_SIZE = 50;
 const READ_ON_MS = 120;
+const MOST_SELECTED = 10_000;
 
-/** A filter with no index gives short pages, so this reads on for a moment to fill one. */
-async function search(params: Route["params"], signal: AbortSignal): Promise<Plain<ListPage>> {
-  const query = { ...queryOf(params), pageSize: PAGE_SIZE };
-  const deadline = performance.now() + READ_ON_MS;
+/** Reads page after page, until `enough` says so or there are no more. */
+async function collect(query: ListQuery, enough: (found: number) => boolean, signal?: AbortSignal) {
   let found = await api.list(query, signal);
-  while (found.nextPageToken && found.jobs.length < PAGE_SIZE && performance.now() < deadline) {
+  while (found.nextPageToken && !enough(found.jobs.length)) {
     const next = await api.list({ ...query, pageToken: found.nextPageToken }, signal);
     found = { ...next, jobs: [...found.jobs, ...next.jobs] };
   }
   return found;
+}
+
+/** A filter with no index gives short pages, so this reads on for a moment to fill one. */
+async function search(params: Route["params"], signal: AbortSignal): Promise<Plain<ListPage>> {
+  const deadline = performance.now() + READ_ON_MS;
+  const enough = (found: number) => found >= PAGE_SIZE || performance.now() > deadline;
+  return collect({ ...queryOf(params), pageSize: PAGE_SIZE }, enough, signal);
 }
 
 export function Jobs({ params }: Route) {
@@ -99,6 +105,12 @@ function Results({ page, params, reload }: { page: Plain<ListPage>; params: Rout
   const { jobs, nextPageToken } = held?.page ?? page;
   const chosen = held?.chosen ?? [];
   const choose = (rows: Row[]) => setHeld(rows.length > 0 ? { page: held?.page ?? page, chosen: rows } : undefined);
+  const ids = new Set(chosen.map(({ jobId }) => jobId));
+  const whole = jobs.every(({ jobId }) => ids.has(jobId));
+  const chooseEveryMatch = async () => {
+    const query = { ...queryOf(params), pageToken: undefined, pageSize: 200 };
+    choose((await collect(query, (found) => found >= MOST_SELECTED)).jobs);
+  };
   const select: Column<Row> = {
     title: "Select",
     kind: "check",
@@ -106,17 +118,19 @@ function Results({ page, params, reload }: { page: Plain<ListPage>; params: Rout
       <input
         type="checkbox"
         aria-label="Select every job on this page"
-        checked={chosen.length === jobs.length}
-        indeterminate={chosen.length > 0 && chosen.length < jobs.length}
-        onChange={() => choose(chosen.length < jobs.length ? jobs : [])}
+        checked={whole}
+        indeterminate={chosen.length > 0 && !whole}
+        onChange={() => choose(whole ? [] : jobs)}
       />
     ),
     cell: (job) => (
       <input
         type="checkbox"
         aria-label={`Select job ${job.jobId}`}
-        checked={chosen.includes(job)}
-        onChange={() => choose(chosen.includes(job) ? chosen.filter((other) => other !== job) : [...chosen, job])}
+        checked={ids.has(job.jobId)}
+        onChange={() =>
+          choose(ids.has(job.jobId) ? chosen.filter(({ jobId }) => jobId !== job.jobId) : [...chosen, job])
+        }
       />
     ),
   };
@@ -126,7 +140,13 @@ function Results({ page, params, reload }: { page: Plain<ListPage>; params: Rout
   };
   return (
     <>
-      {held && <BulkActions jobs={chosen} onDone={done} />}
+      {held && (
+        <BulkActions
+          jobs={chosen}
+          onWiden={whole && nextPageToken && chosen.length === jobs.length ? chooseEveryMatch : undefined}
+          onDone={done}
+        />
+      )}
       {jobs.length > 0 ? (
         <div class="card">
           <JobTable label="Jobs" jobs={jobs} select={select} />

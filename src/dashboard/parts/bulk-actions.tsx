@@ -15,18 +15,29 @@ export function isRetryable(state: JobState): boolean {
   return isFinal(state) && state !== "succeeded";
 }
 
-export function BulkActions({ jobs, onDone }: { jobs: Row[]; onDone(): void }) {
-  const [busy, setBusy] = useState(false);
+interface Props {
+  jobs: Row[];
+  /** Selects the matches on the other pages too. */
+  onWiden: (() => Promise<void>) | undefined;
+  onDone(): void;
+}
+
+export function BulkActions({ jobs, onWiden, onDone }: Props) {
+  const [activity, setActivity] = useState<string>();
+  const busy = activity !== undefined;
   const retryable = jobs.filter(({ state }) => isRetryable(state));
   const cancellable = jobs.filter(({ state }) => !isFinal(state));
 
   const apply = async (action: "retry" | "cancel", rows: Row[], done: string) => {
-    setBusy(true);
+    let sent = 0;
     const problems: string[] = [];
     // Oldest first, so that retried jobs keep their order.
     const queue = rows.toSorted((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt)).values();
     const drain = async () => {
-      for (const { jobId } of queue) await api.change(jobId, action).catch(({ message }) => problems.push(message));
+      for (const { jobId } of queue) {
+        setActivity(`${count(++sent)} of ${count(rows.length)}…`);
+        await api.change(jobId, action).catch(({ message }) => problems.push(message));
+      }
     };
     await Promise.all(Array.from({ length: AT_ONCE }, drain));
     const summary = `${done} ${plural(rows.length - problems.length, "job")}.`;
@@ -35,9 +46,20 @@ export function BulkActions({ jobs, onDone }: { jobs: Row[]; onDone(): void }) {
     onDone();
   };
 
+  const widen = async () => {
+    setActivity("Selecting…");
+    await onWiden?.().catch(({ message }) => toast(message, "failed"));
+    setActivity(undefined);
+  };
+
   return (
     <section class="bulk" aria-label="Selection" aria-busy={busy}>
-      <strong>{count(jobs.length)} selected</strong>
+      <strong>{activity ?? `${count(jobs.length)} selected`}</strong>
+      {onWiden && (
+        <button type="button" disabled={busy} onClick={widen}>
+          Select other pages too
+        </button>
+      )}
       <button
         type="button"
         disabled={busy || retryable.length === 0}
@@ -54,7 +76,7 @@ export function BulkActions({ jobs, onDone }: { jobs: Row[]; onDone(): void }) {
       >
         <Icon name="cancelled" /> Cancel {cancellable.length || ""}
       </Confirm>
-      <button type="button" class="quiet" aria-label="Clear the selection" onClick={onDone}>
+      <button type="button" class="quiet" aria-label="Clear the selection" disabled={busy} onClick={onDone}>
         <Icon name="close" />
       </button>
     </section>

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { clock, day } from "../format.js";
+import { clock, day, short } from "../format.js";
 
 export interface Series {
   label: string;
@@ -23,7 +23,6 @@ interface Props {
 }
 
 const FONT = "11px Inter, system-ui, sans-serif";
-const DAY_MS = 86_400_000;
 
 export function Chart(props: Props) {
   const { title, note, shape, times, series, format } = props;
@@ -112,14 +111,15 @@ function optionsOf(props: Props, element: HTMLElement, point: (index: number | n
         size: 28,
         space: 64,
         grid: { show: false },
-        values: (_, ticks, __, ___, step) => ticks.map((at) => (step >= DAY_MS ? day(at) : clock(at, false))),
+        values: (_, ticks) =>
+          ticks.map((at) => (new Date(at).setHours(0, 0, 0, 0) === at ? day(at) : clock(at, false))),
       },
       {
         ...axis,
         size: 54,
         space: 28,
         grid: { stroke: colour("line"), width: 1 },
-        values: (_, ticks) => ticks.map((tick) => (bars && tick % 1 ? "" : props.format(tick))),
+        values: (_, ticks) => ticks.map((tick) => (bars ? (tick % 1 ? "" : short(tick)) : props.format(tick))),
       },
     ],
     series: [
