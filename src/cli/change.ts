@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { ConflictError, type JobStatus } from "../index.js";
+import { ConfigError, ConflictError, type JobStatus } from "../index.js";
 import { describeDetail } from "./describe.js";
 import { reportError } from "./exit.js";
 import { parseJson } from "./json-input.js";
-import { findJob, withApp } from "./open-app.js";
+import { CANNOT_ANSWER, findJob, withApp } from "./open-app.js";
 import type { Globals } from "./options.js";
 import { print, toJson } from "./terminal.js";
 
@@ -21,6 +21,7 @@ export function addChangeCommands(program: Command): void {
     const options = answer.optsWithGlobals<Globals & { question?: string; by?: string; applyToRest?: boolean }>();
     const value = parseJson(valueJson, "value");
     return withApp(options, "data", async (app) => {
+      if (app.jobs.length === 0) throw new ConfigError(CANNOT_ANSWER);
       const job = await findJob(app, id);
       const questionId = options.question ?? job.question?.id;
       if (questionId === undefined) {

@@ -61,7 +61,10 @@ export function addListCommand(program: Command): void {
       if (!process.stdout.isTTY) for (const job of page.jobs) print(cellsOf(job).join("\t"));
       else if (page.jobs.length > 0) printTable(page.jobs);
       else note(query.states || query.statuses ? "No job matches." : "No job matches. --all adds the finished ones.");
-      if (page.nextPageToken) note(`There may be more. Raise --limit, or add --page-token ${page.nextPageToken}`);
+      // A token belongs to its filters, and "2h" is another time on each run.
+      const drifts = typeof query.createdAfter === "number" || typeof query.createdBefore === "number";
+      const orToken = drifts ? "." : `, or add --page-token ${page.nextPageToken}`;
+      if (page.nextPageToken) note(`There may be more. Raise --limit${orToken}`);
     });
   });
 }

@@ -2,6 +2,7 @@ import type { App } from "../index.js";
 import { isFinal, type LiveStatus, type Question } from "../model/job.js";
 import { ask } from "./ask.js";
 import { describeDetail } from "./describe.js";
+import { CANNOT_ANSWER } from "./open-app.js";
 import { columns, fit, paint, print, STATE_STYLES } from "./terminal.js";
 import type { View } from "./watch-view.js";
 
@@ -20,12 +21,14 @@ export function liveView(app: App, id: string, by: string | undefined, quit: Abo
     process.stdout.write(CLEAR_LINE);
     for (const line of held.splice(0)) print(line);
     if (!status || isFinal(status.state)) return;
-    if (status.question && status.question.id !== asked && process.stdin.isTTY) open(status.question, status);
+    const question = status.question?.id === asked ? undefined : status.question;
+    asked = status.question?.id;
+    if (question && app.jobs.length === 0) print(CANNOT_ANSWER);
+    if (question && app.jobs.length > 0 && process.stdin.isTTY) open(question, status);
     else process.stdout.write(bar(status));
   }
 
   function open(question: Question, { progress }: LiveStatus): void {
-    asked = question.id;
     const withdraw = new AbortController();
     const mayRepeat = progress.levels.length > 0 || question.jobId !== id;
     const closed = ask(question, { mayRepeat, signal: withdraw.signal }, (value, applyToRest) =>

@@ -18,6 +18,9 @@ import type { Globals } from "./options.js";
  */
 type Need = "jobs" | "schema" | "data";
 
+const NAME_THE_MODULE = "Name their module with --app or JOBWIRE_APP.";
+export const CANNOT_ANSWER = `An answer is checked against your job definitions. ${NAME_THE_MODULE}`;
+
 export async function withApp(options: Globals, need: Need, use: (app: App) => Promise<void>): Promise<void> {
   const app = await openApp(options, need);
   try {
@@ -35,9 +38,7 @@ export async function findJob(app: App, id: string): Promise<JobStatus> {
 
 async function openApp(options: Globals, need: Need): Promise<App> {
   const file = options.app ?? process.env.JOBWIRE_APP;
-  if (!file && need === "jobs") {
-    throw new ConfigError("This command needs your job definitions. Name their module with --app or JOBWIRE_APP.");
-  }
+  if (!file && need === "jobs") throw new ConfigError(`This command needs your job definitions. ${NAME_THE_MODULE}`);
   const exported = file ? await loadExports(file) : [];
   const app = exported.find(isApp);
   if (app && options.database !== undefined) {

@@ -17,7 +17,7 @@ import { listedJob } from "./listed-job.js";
 import { questionOf } from "./stored-event.js";
 
 /** How many more jobs to look at, each time that those so far have not filled the page. It bounds a page's work. */
-const FURTHER_LOOKS = [500, 2000];
+const FURTHER_LOOKS = [400, 1200];
 const NEWEST = Number.MAX_SAFE_INTEGER;
 
 /** A page is read from one snapshot, and its token is the id to go on below, so no job is missed or repeated. */

@@ -94,6 +94,7 @@ test.each([
   [["list", "--state", "done"], 'but got "done"'],
   [["list", "--page-token", "nonsense"], "pageToken"],
   [["list", "--limit", "ten"], "--limit"],
+  [["answer", "1", "true"], "--app"],
   [["start", "greet", "-f", "missing.jsonl"], "missing.jsonl: cannot be read"],
 ])("%j exits with 2 and names the fault", async (args, fault) => {
   const { database } = await setUp();

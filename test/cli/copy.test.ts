@@ -2,8 +2,9 @@ import { copyStore, defineJob } from "jobwire";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { ALL } from "../list/traverse.js";
-import { postgres, query, sqlite } from "../support/index.js";
+import { postgres, query, spawnChild, sqlite } from "../support/index.js";
 import { jobwire } from "./command.js";
+import { stuck } from "./jobs.fixture.js";
 
 let drawn = 0;
 const echo = defineJob("echo", { run: (input: unknown) => input });
@@ -60,6 +61,21 @@ test("a job that was asking before the copy is answered and finishes after it", 
   const log = [];
   for await (const event of after.events(asking.id)) if (event.kind === "log") log.push(event.message);
   expect(log).toEqual(["Drew 1"]);
+});
+
+test("a job whose worker was killed on SQLite goes on from its last step on PostgreSQL", async () => {
+  const [from, to] = [await sqlite.database(), await postgres.database()];
+  const before = await sqlite.open({ database: from, jobs: [stuck] });
+  const { id } = await before.start(stuck, null);
+  const worker = spawnChild(new URL("stuck-worker.fixture.ts", import.meta.url), { args: [from] });
+  await worker.line("stuck");
+  await worker.kill();
+  await expect.poll(() => before.workers()).toEqual([]);
+  await copyStore({ from, to });
+
+  const after = await postgres.open({ database: to, jobs: [stuck], lease: "2s" });
+  await after.work();
+  expect(await after.result(id)).toBe(worker.process.pid);
 });
 
 test("a copy that fails part of the way leaves the target empty, and can be run again, once", async () => {

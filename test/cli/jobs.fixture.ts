@@ -34,4 +34,12 @@ export const order = defineJob("order", {
   run: (_, job) => job.ask("details", "What will it be?"),
 });
 
+/** Never ends in the process that ran its step. */
+export const stuck = defineJob("stuck", {
+  async run(_, job) {
+    const pid = await job.step("pid", () => process.pid);
+    return pid === process.pid ? new Promise(() => console.log("stuck")) : pid;
+  },
+});
+
 export const jobs = [greet, move, order];
