@@ -97,7 +97,7 @@ function optionsOf(props: Props, element: HTMLElement, point: (index: number | n
     width: element.clientWidth,
     height: props.height,
     ms: 1,
-    padding: [10, 8, 0, 0],
+    padding: [10, 18, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: !bars && undefined } },
     hooks: { setCursor: [({ cursor }) => point(cursor.idx ?? null)] },
