@@ -1,7 +1,7 @@
 import type { Program } from "../store/query.js";
 import { dueGates } from "../store/sql/gates.js";
 import { dueJobs, orphanedJobs } from "../store/sql/jobs.js";
-import { deleteWorkers } from "../store/sql/workers.js";
+import { deleteWorkers, isSteady } from "../store/sql/workers.js";
 import { expire } from "./consequences.js";
 import { openGates } from "./gates.js";
 import { parseLane } from "./lane.js";
@@ -10,13 +10,17 @@ import { parkJobs } from "./suspend.js";
 import { groupBy, type Unit } from "./unit.js";
 
 const BATCH = 1000;
+const LOOK_AGAIN_MS = 250;
 
 /** Acts on the jobs whose time has come: to run, to resume, to expire, or to be taken from a stuck handler. */
-export function* wakeDueJobs(unit: Unit): Program {
+export function* wakeDueJobs(unit: Unit, witness: number): Program {
   const jobs = yield* unit.load(yield* dueJobs(unit.now, BATCH));
   const overdue: Ending[] = [];
+  // After a stall of the database, a job that looks stuck may have ended in time, with its outcome still on the way.
+  const unsure = jobs.some((job) => job.worker !== null) && !(yield* isSteady(witness));
   for (const job of jobs.sort((a, b) => a.id - b.id)) {
-    if (job.worker !== null) {
+    if (job.worker !== null && unsure) job.wakeAt = unit.now + LOOK_AGAIN_MS;
+    else if (job.worker !== null) {
       const message = "Timeout expired, and the handler did not stop.";
       overdue.push({
         id: job.id,

@@ -83,9 +83,12 @@ export async function startHeartbeat({ store, lease, logger }: Core, beat: Sql):
   const env = { ...process.env, NODE_OPTIONS: "" };
   const thread = new Thread(THREAD, { eval: true, execArgv: [], env, workerData: { remote, path, interval } });
   let lastFault = "";
+  let standIn: Promise<unknown> | undefined;
   const fault = (message: string): void => {
     if (message !== lastFault) report(logger, "warn", `A worker's heartbeat failed, and will try again: ${message}`);
     lastFault = message;
+    // A server that takes no new connection may still answer on those that are open.
+    standIn ??= Promise.allSettled([beatHere()]).then(() => (standIn = undefined));
     // A password may have expired.
     store.remote(beat).then(
       (fresh) => thread.postMessage(fresh),
@@ -96,7 +99,7 @@ export async function startHeartbeat({ store, lease, logger }: Core, beat: Sql):
     .on("message", fault)
     .on("error", (error) => report(logger, "error", `A worker's heartbeat has stopped: ${error.message}`));
   return async () => {
-    thread.postMessage(null);
+    thread.off("message", fault).postMessage(null);
     thread.unref();
     await within(500, once(thread, "exit"));
   };

@@ -52,7 +52,7 @@ export class Upkeep {
     const { core, scheduler } = this.#duties;
     const { now, job, gate, schedule } = await core.store.read(() => readAgenda([...core.definitions.keys()]));
     const left = (time: number | null): number => (time ?? Number.POSITIVE_INFINITY) - now;
-    if (left(job) <= 0) await core.change(wakeDueJobs);
+    if (left(job) <= 0) await core.change((unit) => wakeDueJobs(unit, this.#worker));
     if (left(gate) <= 0) await core.change(wakeDueGates);
     if (left(schedule) <= 0) await scheduler.tick();
     // Never 0: what is due may be locked by a transaction that is not ours to hurry.

@@ -8,7 +8,7 @@ import { type Duration, milliseconds } from "../model/duration.js";
 import { AbortError } from "../model/errors.js";
 import { within } from "../model/timer.js";
 import type { Template } from "../store/rows.js";
-import { readClaims } from "../store/sql/jobs.js";
+import { claimsOf, readClaims } from "../store/sql/jobs.js";
 import { deleteWorkers, heartbeat } from "../store/sql/workers.js";
 import { Claimer, MAX_CLAIM, type Work } from "./claimer.js";
 import { startHeartbeat } from "./heartbeat.js";
@@ -57,6 +57,8 @@ export class Worker implements Taker {
   #idle = false;
   /** The claim loop rests until there is room for more. */
   #sated = false;
+  /** It may hold a claim that it does not know of. */
+  #inDoubt = false;
   #signals = { work: 0, cancels: 0 };
   #handovers = new Set<Promise<void>>();
   #stopping: Promise<void> | undefined;
@@ -107,6 +109,7 @@ export class Worker implements Taker {
     if (this.#sated) return POLL_MS;
     const { work, cancels } = this.#signals;
     this.#idle = false;
+    if (this.#inDoubt) await this.#returnStrays();
     const haul = await this.#claimer.claim(this.#slots.appetite);
     if (haul === "not-yet") return NOT_YET_MS;
     if (haul === "nothing") {
@@ -148,6 +151,23 @@ export class Worker implements Taker {
         taken();
       },
     };
+  }
+
+  doubt(): void {
+    this.#inDoubt = true;
+    this.#idle = false;
+  }
+
+  /** Nobody would rescue a job from a live worker. This runs between claims, so it knows of every other one. */
+  async #returnStrays(): Promise<void> {
+    await Promise.all(this.#handovers);
+    const held = [...this.#slots.ahead, ...[...this.#slots.running].map((attempt) => attempt.claimed)];
+    const known = new Set(held.map((job) => job.id));
+    await this.#writer.settled();
+    for (const { id, epoch } of await this.#supplies.core.store.read(() => claimsOf(this.#id))) {
+      if (!known.has(id)) this.#writer.end({ id, epoch, verdict: { kind: "returned", begun: false } });
+    }
+    this.#inDoubt = false;
   }
 
   /** Looks for cancels and lost claims. Signals only hasten this. */

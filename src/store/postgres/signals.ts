@@ -66,7 +66,9 @@ export class Signals {
     };
     const ping = (): void => {
       if (lost || this.#closed) return;
-      this.#timer = setTimeout(() => execute(client, sql`select 1`).then(ping, replace), PING_MS).unref();
+      let answered = false;
+      execute(client, sql`select 1`).then(() => (answered = true), replace);
+      this.#timer = setTimeout(() => (answered ? ping() : replace()), PING_MS).unref();
     };
     client.on("error", replace).on("notification", ({ payload = "" }) => {
       if (!payload.startsWith(this.#sender)) this.#tell(payload.split(" "));

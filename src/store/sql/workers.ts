@@ -34,6 +34,14 @@ export function* deadWorkers(witness: number): Program<number[]> {
   return dead.map((worker) => worker.id);
 }
 
+/** Whether `witness` has reached the database without a gap for a whole lease, up to now. */
+export function* isSteady(witness: number): Program<boolean> {
+  const steady = sql`
+    select id from jobwire.workers
+    where id = ${witness} and steady_since + lease <= seen_at and seen_at + lease / 2 >= ${now}`;
+  return (yield* first(steady)) !== undefined;
+}
+
 export function* deleteWorkers(ids: readonly number[]): Program {
   yield sql`delete from jobwire.workers where id ${oneOf(ids)}`;
 }
