@@ -88,6 +88,8 @@ export function checkAppOptions(options: AppOptions): {
     }
     if (typeof logger?.error !== "function")
       throw new InvalidInputError("logger", "expected debug, info, warn and error methods");
+    if (typeof (options.migrate ?? true) !== "boolean")
+      throw new InvalidInputError("migrate", "expected true or false");
     checkFields(retention, "retention", ["succeeded", "failed"]);
     const lease = milliseconds(options.lease ?? "10s", "lease");
     if (lease < SHORTEST_LEASE_MS || lease > 86_400_000)

@@ -62,8 +62,8 @@ function check(name: string, job: AnyJob): void {
     if (question.prompt !== undefined) checkSchema(question.prompt, `questions.${key}.prompt`);
   }
   if (job.retry !== undefined) {
-    const { attempts, backoff } = job.retry;
     checkFields(job.retry, "retry", ["attempts", "backoff"]);
+    const { attempts, backoff } = job.retry;
     checkInteger(attempts, "retry.attempts", 1);
     if (typeof backoff === "object") checkFields(backoff, "retry.backoff", ["initial", "max", "factor"]);
     if (typeof backoff !== "function") backoffAfter(1, backoff);

@@ -1,4 +1,5 @@
 import { repair } from "./text.js";
+import { toPlain } from "./values.js";
 
 /** Something thrown, as it is stored. */
 export interface ErrorRecord {
@@ -36,7 +37,7 @@ export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord 
 
 function describe(thrown: unknown): string {
   if (typeof thrown === "string") return thrown;
-  return `${typeof thrown === "object" ? JSON.stringify(thrown) : String(thrown)} was thrown in place of an Error.`;
+  return `${typeof thrown === "object" ? JSON.stringify(toPlain(thrown)) : String(thrown)} was thrown in place of an Error.`;
 }
 
 /** What people other than operators see: the message of a `JobError`, and of nothing else. */

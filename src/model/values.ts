@@ -24,7 +24,7 @@ export function encode(value: unknown, path: string, maxBytes: number = MAX_VALU
 
 export function decode<T = unknown>(text: string): T {
   if (!text.startsWith(RICH)) return JSON.parse(text);
-  return (text === RICH ? undefined : parse(text.slice(1))) as T;
+  return (text === RICH ? undefined : parse(text.slice(1), { View: rebuildView })) as T;
 }
 
 export function decodeOptional<T = unknown>(text: string | null | undefined): T | undefined {
@@ -39,11 +39,15 @@ export function encodeFields(fields: unknown, path: string): string {
   return encode(fields, path, MAX_FIELDS_BYTES);
 }
 
-/** Bounds the walk, since an object that is shared many times over is small in memory and vast as JSON. */
+/** Bounds the walk, since an object or text that is shared many times over is small in memory and vast as JSON. */
 let budget = 0;
 
 function isJson(value: unknown, depth: number): boolean {
-  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
+  if (typeof value === "string") {
+    budget -= value.length;
+    return budget >= 0;
+  }
+  if (typeof value === "boolean" || value === null) return true;
   if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
   if (typeof value !== "object" || depth >= MAX_DEPTH || --budget < 0) return false;
   const prototype = Object.getPrototypeOf(value);
@@ -60,11 +64,30 @@ function encodeRich(value: unknown, path: string): string {
   checkDepth(value, path, 0, new Set());
   try {
     // devalue leaves half of a surrogate pair as it is, and UTF-8 cannot carry one.
-    return RICH + stringify(value).replace(/\p{Surrogate}/gu, (half) => `\\u${half.charCodeAt(0).toString(16)}`);
+    return (
+      RICH +
+      stringify(value, { View: reduceView }).replace(
+        /\p{Surrogate}/gu,
+        (half) => `\\u${half.charCodeAt(0).toString(16)}`,
+      )
+    );
   } catch (error) {
     if (!(error instanceof DevalueError)) throw error;
     throw new InvalidInputError(path + error.path, `cannot be stored (${error.message})`, "unstorable-value");
   }
+}
+
+type View = [kind: string, bytes: ArrayBuffer];
+
+/** devalue would turn a `Buffer` into a `Uint8Array`, and keep all the memory behind a view of a part of it. */
+function reduceView(value: unknown): View | undefined {
+  if (!ArrayBuffer.isView(value)) return undefined;
+  const kind = globalThis.Buffer?.isBuffer(value) ? "Buffer" : Reflect.get(value, Symbol.toStringTag);
+  return [kind, new Uint8Array(value.buffer, value.byteOffset, value.byteLength).slice().buffer];
+}
+
+function rebuildView([kind, bytes]: View): ArrayBufferView {
+  return kind === "Buffer" ? Buffer.from(bytes) : new (Reflect.get(globalThis, kind))(bytes);
 }
 
 function checkDepth(value: unknown, path: string, depth: number, seen: Set<unknown>): void {
@@ -83,6 +106,10 @@ export function toPlain(value: unknown): unknown {
   const path = new Set<unknown>();
   const plain = (item: unknown): unknown => {
     if (typeof item === "bigint" || item instanceof RegExp || item instanceof URLSearchParams) return String(item);
+    if (typeof item === "string") {
+      left -= item.length;
+      return left < 0 ? "[too large]" : item;
+    }
     if (typeof item !== "object" || item === null) return item;
     if (item instanceof Date || item instanceof URL) return item.toJSON();
     if (item instanceof ArrayBuffer) return base64(new Uint8Array(item));

@@ -6,7 +6,7 @@ export type Database = string | object;
 
 /** A driver is loaded only when it is used. */
 export async function openStore(database: Database | undefined | null, options: StoreOptions): Promise<Store> {
-  const target = (typeof database === "string" ? database.trim() : database) || defaultFile();
+  const target = typeof database === "string" ? database.trim() || defaultFile() : (database ?? defaultFile());
   const scheme = typeof target === "string" ? /^([a-z][a-z0-9+.-]+):/i.exec(target)?.[1]?.toLowerCase() : undefined;
   if (scheme === "postgres" || scheme === "postgresql" || (typeof target === "object" && "totalCount" in target)) {
     return (await import("./postgres/store.js")).openPostgres(target, options);
