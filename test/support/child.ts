@@ -31,14 +31,18 @@ export interface ChildOptions {
   cwd?: string;
   /** Further flags for Node. */
   execArgv?: string[];
+  /** With false the file is JavaScript, and "jobwire" is the package installed beside it. */
+  source?: boolean;
 }
 
 /** Runs a TypeScript file, in which "jobwire" is the source tree. The process is killed when the test ends. */
-export function spawnChild(file: string | URL, { args = [], env, cwd, execArgv = [] }: ChildOptions = {}): Child {
+export function spawnChild(file: string | URL, options: ChildOptions = {}): Child {
+  const { args = [], env, cwd, execArgv = [], source = true } = options;
+  const loader = String(file).endsWith(".mjs") ? [] : ["--import", import.meta.resolve("tsx")];
   const subprocess = fork(file, args, {
     cwd,
     env: { ...process.env, ...env },
-    execArgv: ["--import", import.meta.resolve("tsx"), "--conditions=jobwire-source", ...execArgv],
+    execArgv: source ? [...loader, "--conditions=jobwire-source", ...execArgv] : execArgv,
     serialization: "advanced",
     silent: true,
   });

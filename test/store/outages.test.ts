@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { defineJob } from "jobwire";
+import { describe, expect, it } from "vitest";
+import { echo, eventsOf, expectNoGap, latch, linesOf, range, resultsOf } from "../engine/watching.js";
+import { postgres, privateCluster, silentLogger } from "../support/index.js";
+import { jobs } from "../worker/jobs.js";
+import { LEASE_MS, workerProcess } from "../worker/processes.js";
+import { outages } from "./meddling.js";
+
+describe.each(outages)("while $name", ({ store, prepare }) => {
+  it("holds outcomes and logs, declares no worker dead, and then goes on", async () => {
+    const outage = await prepare();
+    const [down, back] = [latch(), latch()];
+    const runs: string[] = [];
+    const waiting = (name: string, until: Promise<void>, timeout?: number) =>
+      defineJob(name, {
+        timeout,
+        async run(_, job) {
+          runs.push(name);
+          await until;
+          job.log.info(name);
+          return name;
+        },
+      });
+    // The last ends in time, and its deadline passes while its outcome is held.
+    const held = [waiting("ends", down.opened), waiting("lasts", back.opened), waiting("timed", down.opened, LEASE_MS)];
+    const open = (definitions: typeof held) =>
+      store.open({ database: outage.database, jobs: definitions, lease: LEASE_MS, grace: 0 });
+    const app = await open([...held, echo as never]);
+    for (const job of [...held, echo as never]) await (await open([job])).work();
+    const delayed = await app.start(echo, "due", { delay: LEASE_MS });
+    const started = await Promise.all(held.map((job) => app.start(job)));
+    const streams = Promise.all(started.map(({ id }) => eventsOf(app, id)));
+    await expect.poll(() => runs).toHaveLength(3);
+
+    outage.begin();
+    down.open();
+    await sleep(2 * LEASE_MS);
+    outage.end();
+    expect(await app.result(delayed.id)).toBe("due");
+    await app.result((await app.start(echo, 1, { delay: LEASE_MS })).id);
+    back.open();
+
+    expect(await resultsOf(app, started)).toEqual(["ends", "lasts", "timed"]);
+    expect((await streams).map(linesOf)).toEqual([["ends"], ["lasts"], ["timed"]]);
+    expect(runs).toHaveLength(3);
+    expect(await app.workers()).toHaveLength(4);
+  });
+
+  it("closes by its deadline, and lets the process exit", async () => {
+    const outage = await prepare();
+    const child = await workerProcess({ database: outage.database });
+    for (const name of [jobs.hang.name, jobs.listen.name]) child.send({ call: "start", values: [name] });
+    await child.line("began").then(() => child.line("began"));
+    outage.begin();
+    const began = performance.now();
+    child.send({ call: "close", values: [{ timeout: 100 }] });
+    expect(await child.exited).toEqual({ code: 0, signal: null });
+    expect(performance.now() - began).toBeLessThan(9000);
+  });
+});
+
+it("loses and repeats nothing when PostgreSQL crashes and restarts under load", async () => {
+  const cluster = await privateCluster();
+  const halfway = latch();
+  const runs: number[] = [];
+  const work = defineJob("work", {
+    async run(n: number, job) {
+      if (runs.push(n) === 200) halfway.open();
+      job.log.info(`${n}`);
+      return sleep(5, n);
+    },
+  });
+  const said: string[] = [];
+  const logger = { ...silentLogger, warn: (line: string) => said.push(line), error: (line: string) => said.push(line) };
+  const app = await postgres.open({ database: cluster.url, jobs: [work], logger });
+  const started = await app.startMany(work, range(600));
+  const results = resultsOf(app, started);
+  await app.work({ concurrency: 20 });
+  await halfway.opened;
+
+  await cluster.stop("immediate");
+  await expect(app.start(work, -1)).rejects.toMatchObject({ code: "database-unavailable" });
+  await cluster.start();
+
+  expect(await results).toEqual(range(600));
+  expect(runs.toSorted((a, b) => a - b)).toEqual(range(600));
+  for (const [n, { id }] of [...started.entries()].slice(170, 250)) {
+    const events = await eventsOf(app, id);
+    expectNoGap(events);
+    expect(linesOf(events)).toEqual([`${n}`]);
+  }
+  expect(said).toEqual(
+    expect.arrayContaining([expect.stringContaining("is lost"), expect.stringContaining("is back")]),
+  );
+});

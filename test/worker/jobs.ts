@@ -1,0 +1,64 @@
+import { writeSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { defineJob, type JobContext } from "jobwire";
+
+/** Synchronous, so that it is out before the process blocks or dies. */
+export const say = (line: string) => writeSync(1, `${line}\n`);
+
+const begin = (job: JobContext) => say(`began ${job.id}`);
+const stopped = ({ signal }: JobContext) =>
+  new Promise((resolve) => (signal.aborted ? resolve(0) : signal.addEventListener("abort", resolve)));
+
+/** What a worker process runs. Tests start them by these definitions, and read what they say. */
+export const jobs = {
+  quick: defineJob("quick", { run: (input: unknown, job) => begin(job) && input }),
+
+  block: defineJob("block", {
+    run(ms: number, job) {
+      begin(job);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+    },
+  }),
+
+  spin: defineJob("spin", {
+    timeout: 200,
+    run(_, job) {
+      begin(job);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    },
+  }),
+
+  poison: defineJob("poison", { run: (_, job) => begin(job) && process.kill(process.pid, "SIGKILL") }),
+
+  /** Takes no notice of its signal. */
+  hang: defineJob("hang", { run: (_, job) => begin(job) && new Promise(() => {}) }),
+
+  charge: defineJob("charge", { onCrash: "fail", run: (ms: number, job) => begin(job) && sleep(ms, "charged") }),
+
+  nap: defineJob("nap", { run: (ms: number, job) => begin(job) && sleep(ms, "rested") }),
+
+  listen: defineJob("listen", {
+    async run(_, job) {
+      begin(job);
+      await stopped(job);
+      job.signal.throwIfAborted();
+    },
+  }),
+
+  walk: defineJob("walk", {
+    run: (items: number[], job) => job.each("walk", items, (item) => say(`item ${item}`) && sleep(20, item)),
+  }),
+
+  /** Goes on writing once it is told of its lost claim. */
+  stale: defineJob("stale", {
+    group: () => ["one"],
+    async run(_, job) {
+      await job.step("first", () => "old");
+      begin(job);
+      await job.step("second", () => stopped(job).then(() => "old")).catch(() => {});
+      job.log.info("old");
+      say(`aborted ${job.signal.reason.code}`);
+      return "old";
+    },
+  }),
+};

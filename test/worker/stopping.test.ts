@@ -1,0 +1,36 @@
+import { describe, expect, it } from "vitest";
+import { range, resultsOf } from "../engine/watching.js";
+import { stores } from "../support/index.js";
+import { jobs } from "./jobs.js";
+import { begunIn, workerProcess } from "./processes.js";
+
+describe.each(stores)("stopping a process on $name", (store) => {
+  it("finishes or hands back each job on SIGTERM, at no cost in attempts", async () => {
+    const database = await store.database();
+    const app = await store.open({ database });
+    const child = await workerProcess({ database, grace: "2s" });
+    const returned = [await app.start(jobs.hang), await app.start(jobs.listen)];
+    await expect.poll(() => begunIn(child)).toHaveLength(2);
+    const walk = await app.start(jobs.walk, range(60));
+    const finished = [await app.start(jobs.nap, 500), await app.start(jobs.charge, 500)];
+    await expect.poll(() => begunIn(child)).toHaveLength(4);
+    await child.line("item 0");
+
+    expect(await child.kill("SIGTERM")).toEqual({ code: null, signal: "SIGTERM" });
+    expect(await resultsOf(app, finished)).toEqual(["rested", "charged"]);
+    for (const { id } of [...returned, walk]) {
+      expect(await app.get(id)).toMatchObject({ state: "ready", attempts: 1, crashes: 0, error: undefined });
+    }
+    expect(await app.workers()).toEqual([]);
+
+    const next = await workerProcess({ database, grace: 100 });
+    expect(await app.result(walk.id)).toEqual(range(60));
+    const items = [...child.lines, ...next.lines].filter((line) => line.startsWith("item"));
+    expect(items).toEqual(range(60).map((item) => `item ${item}`));
+    expect(await app.get(walk.id)).toMatchObject({ attempts: 1 });
+
+    next.send({ call: "close", values: [] });
+    expect(await next.exited).toEqual({ code: 0, signal: null });
+    expect(child.stderr + next.stderr).toBe("");
+  });
+});
