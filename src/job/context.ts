@@ -1,6 +1,6 @@
 import type { Job } from "../lifecycle/job.js";
 import type { Method } from "../lifecycle/modules.js";
-import type { AnyJob } from "../model/definition.js";
+import type { AnyJob, Messages, Questions } from "../model/definition.js";
 import { validate } from "../model/schema.js";
 import { each } from "./each.js";
 import { Journal } from "./journal.js";
@@ -9,16 +9,18 @@ import { Places } from "./places.js";
 import type { Identity } from "./recorder.js";
 import { Scope } from "./scope.js";
 import { step, transaction } from "./steps.js";
-import type { JobContext, Log } from "./types.js";
+import type { JobMembers, Log } from "./types.js";
 import { ask, children, receive, sleep } from "./waits.js";
 
-type Member<Name extends keyof JobContext> = JobContext[Name];
+/** The extras that a user declares are added by the app's subclass. */
+type Members = JobMembers<Questions, Messages, unknown>;
+type Member<Name extends keyof Members> = Members[Name];
 
 /**
  * What a handler gets as `job`. Its members are made on use, so a handler pays only for what it touches, and they are
  * bound, so it can destructure them.
  */
-export class Context implements JobContext {
+export class Context implements Members {
   readonly lifecycle: Job;
   readonly #identity: Identity;
   #definition: AnyJob | undefined;

@@ -68,7 +68,7 @@ export async function each(
       const marking = recorder.markEffect();
       if (marking) await marking;
       const returned = await scope.run.items.enter(item, () => fn(value, item));
-      journal.withdraw(item.path);
+      journal.release(item.path);
       if (returned !== undefined) {
         const text = encode(returned, `each "${name}"[${cursor.done}]`);
         values.push(decode(text));

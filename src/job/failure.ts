@@ -43,3 +43,13 @@ function rebuild({ message, cause, ...fields }: ErrorRecord): Error {
   if (cause) error.cause = rebuild(cause);
   return error;
 }
+
+/** The error, and all that it gives as its reasons. */
+export function causesOf(error: unknown): Set<unknown> {
+  const causes = new Set([error]);
+  for (const link of causes) {
+    const reasons = [Object(link).cause, ...(link instanceof AggregateError ? link.errors : [])];
+    for (const reason of reasons) if (reason != null) causes.add(reason);
+  }
+  return causes;
+}

@@ -3,9 +3,19 @@ import type { Wait } from "../engine/wait.js";
 import type { Job } from "../lifecycle/job.js";
 import { AbortError, ConfigError } from "../model/errors.js";
 import type { Step, StepKind } from "../store/rows.js";
-import { rebuildFailure, storeFailure } from "./failure.js";
+import { causesOf, rebuildFailure, storeFailure } from "./failure.js";
 import { Places } from "./places.js";
 import type { Recorded, Recorder } from "./recorder.js";
+
+interface Failure {
+  /** Its own record, and those of the steps inside it whose failure it passed on. */
+  names: string[];
+  error: unknown;
+  /** The handler has gone on to another step or wait. */
+  passed: boolean;
+}
+
+const namesOf = (failures: Failure[]): string[] => [...new Set(failures.flatMap((failure) => failure.names))];
 
 /** A call made after the handler was given up never settles, so no `catch` or `finally` runs. */
 export function never<T>(): Promise<T> {
@@ -27,8 +37,7 @@ export class Journal {
   #busy = 0;
   readonly #steps = new Set<Promise<unknown>>();
   readonly #inside = new Places<string>();
-  /** `names` has the failure's own record, and those of the steps inside it that it passed on. */
-  readonly #failures: { names: string[]; error: unknown; passed: boolean }[] = [];
+  #failures: Failure[] = [];
   /** Marks of log lines that no recorded step has followed. */
   #trailing: string[] = [];
   readonly #ended: { at: number; resume(): Promise<void> }[] = [];
@@ -49,7 +58,10 @@ export class Journal {
     const reason = this.job.abortReason;
     const shutdown = reason instanceof AbortError && reason.code === "shutdown";
     if (reason && !shutdown) throw reason;
-    if (this.#closed) return false;
+    if (this.#closed) {
+      this.#strayed();
+      return false;
+    }
     if (!this.recorder.yielding || this.currentStep !== undefined) return true;
     this.waits = [];
     this.#leave();
@@ -112,7 +124,7 @@ export class Journal {
   fail(step: Step, error: unknown, took?: number): void {
     if (this.job.abortReason) return;
     const causes = causesOf(error);
-    const inner = this.#failures.flatMap((failure) => (causes.has(failure.error) ? failure.names : []));
+    const inner = namesOf(this.#failures.filter((failure) => causes.has(failure.error)));
     this.#failures.push({ names: [step.name, ...inner], error, passed: false });
     this.recorder.put({ ...step, value: JSON.stringify(inner), error: storeFailure(error) }, took);
   }
@@ -155,10 +167,12 @@ export class Journal {
     return never();
   }
 
-  /** Gives up the waits of a scope that has ended without them, as the losers of a race. */
-  withdraw(scope: string): void {
+  /** Lets go of an item that has ended: the failures that it caught, and the waits that lost a race in it. */
+  release(item: string): void {
+    const outside = (name = ""): boolean => !name.startsWith(`${item}/`);
+    this.#failures = this.#failures.filter((failure) => outside(failure.names[0]));
     if (this.waits.length === 0) return;
-    this.waits = this.waits.filter((wait) => !wait.name.startsWith(`${scope}/`));
+    this.waits = this.waits.filter((wait) => outside(wait.name));
     if (this.waits.length === 0) this.#leaving = false;
   }
 
@@ -187,8 +201,17 @@ export class Journal {
     setImmediate(() => {
       if (this.#busy > 0 || this.#closed || !this.#leaving) return;
       this.#closed = true;
-      this.job.suspend();
+      this.job.suspend(() => this.#strayed());
     });
+  }
+
+  /** Nothing tells us of work outside steps until it comes back, too late. After a race, the job may then wait in vain. */
+  #strayed(): void {
+    const [wait] = this.waits;
+    if (!wait || !this.job.suspended) return;
+    this.job.tracker.warn(
+      `the handler went on after the job had suspended for "${shown(wait.name)}". While a wait is open, put other asynchronous work in job.step.`,
+    );
   }
 
   /** Gives a promise if steps are still in flight, as beside one that failed. */
@@ -204,18 +227,8 @@ export class Journal {
   forgotten(error: unknown): string[] {
     const causes = causesOf(error);
     const failures = this.#failures.filter((failure) => !failure.passed || causes.has(failure.error));
-    return [...new Set(failures.flatMap((failure) => failure.names)), ...this.#trailing];
+    return [...namesOf(failures), ...this.#trailing];
   }
-}
-
-/** The error, and all that it gives as its reasons. */
-function causesOf(error: unknown): Set<unknown> {
-  const causes = new Set([error]);
-  for (const link of causes) {
-    const reasons = [Object(link).cause, ...(link instanceof AggregateError ? link.errors : [])];
-    for (const reason of reasons) if (reason != null) causes.add(reason);
-  }
-  return causes;
 }
 
 /** A stored name as its user wrote it. */

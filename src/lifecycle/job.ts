@@ -308,8 +308,9 @@ export class Job extends Interruptible {
     return this.interrupted ? this.#method : undefined;
   }
 
-  /** @internal Goes on to `suspend`, leaving the method unsettled for ever. */
-  suspend(): void {
+  /** @internal Goes on to `suspend`, leaving the method unsettled. `onSettled` is called if it settles after all. */
+  suspend(onSettled: () => void): void {
+    this.#method?.then(onSettled, onSettled);
     this.#leaveMethod?.(SUSPENDED);
   }
 }

@@ -25,7 +25,7 @@ export class Tracker {
     return uuids.join("/");
   }
 
-  #log(level: "debug" | "error", message: string): void {
+  #log(level: "debug" | "warn" | "error", message: string): void {
     const { logger, stored } = this.#job;
     const which = stored ? `job ${stored.id} (${stored.type}), attempt ${stored.attempt}: ` : "";
     report(logger, level, `${this.prefix} ${which}${message}`);
@@ -43,6 +43,10 @@ export class Tracker {
   failed(error: unknown, what = "failed"): void {
     const asked = error instanceof AbortError && error.code !== "claim-lost";
     this.#log(asked ? "debug" : "error", `${what}: ${formatError(recordError(error))}`);
+  }
+
+  warn(message: string): void {
+    this.#log("warn", message);
   }
 
   finished(elapsed: number): void {

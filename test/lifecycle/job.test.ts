@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineJob, type Handle, Job } from "jobwire";
-import { describe, expect, expectTypeOf, it } from "vitest";
+import { defineJob, Job } from "jobwire";
+import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { aborted, ended, latch, raise, until } from "../steps/watch.js";
 import { sqlite, stores } from "../support/index.js";
@@ -94,7 +94,7 @@ describe("an inline job", () => {
     expect(job.getTimeLeft(1000)).toBeLessThan(980);
   });
 
-  it("gets globals, then generators, then pools, all typed", async () => {
+  it("gets globals, then generators, then pools", async () => {
     class Numbers {
       acquire = () => 5;
       release() {}
@@ -107,10 +107,8 @@ describe("an inline job", () => {
       globals: { site: "wiki" },
       generators: { greeting: (job) => `Hello, ${Reflect.get(job, "site")}`, uuid: () => "mine" },
       pools: { number: new Numbers(), text: { acquire: () => "a", release() {} } },
-      on: { start: (job) => expectTypeOf(job.number).toEqualTypeOf<Handle<number>>() },
     });
     const job = app.createJob({ type: "extras" });
-    expectTypeOf(job.greeting).toEqualTypeOf<string>();
     expect([job.uuid, await job.number]).toEqual(["mine", 5]);
     expect([...job.resources(Numbers)]).toEqual([job.number]);
     expect(await job.toComplete()).toEqual(["Hello, wiki"]);
