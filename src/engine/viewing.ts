@@ -18,14 +18,14 @@ export class Viewing {
     this.#feed = feed;
   }
 
-  /** Has only the jobs that exist and that the caller may watch. */
-  async roles(caller: Caller, ids: readonly string[]): Promise<Map<string, Role>> {
-    const roles = new Map<string, Role>();
+  /** Has only the jobs that exist and that the caller may watch, each with the number of its latest event. */
+  async find(caller: Caller, ids: readonly string[]): Promise<Map<string, { role: Role; seq: number }>> {
+    const found = new Map<string, { role: Role; seq: number }>();
     for (const job of ids.length > 0 ? await this.#core.store.read(() => peekJobs(ids.map(parseId))) : []) {
       const role = await this.roleOn(caller, job);
-      if (role) roles.set(String(job.id), role);
+      if (role) found.set(String(job.id), { role, seq: job.seq });
     }
-    return roles;
+    return found;
   }
 
   /** Being asked a question gives no right to the log. */

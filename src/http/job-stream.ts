@@ -18,7 +18,7 @@ export function jobStreamRoute(site: Site): Hono<Env> {
     const id = c.req.param("id");
     const after = resumePoint(c);
     const { viewing } = engineOf(site.app);
-    const currentRole = async () => (await viewing.roles(c.var.caller, [id])).get(id);
+    const currentRole = async () => (await viewing.find(c.var.caller, [id])).get(id)?.role;
     const role = await currentRole();
     if (!role) throw unknownJob(id);
     return eventStream(site, c, {

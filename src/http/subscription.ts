@@ -9,6 +9,15 @@ import type { RouteContext, Site } from "./context.js";
 import type { EventProducer, EventSink } from "./event-stream.js";
 import { refOf, wireEvent } from "./present.js";
 
+/** How many stored events are fetched at once, beyond one job's page. */
+const CATCH_UP_EVENTS = 500;
+
+interface Cursor {
+  jobId: string;
+  role: Role;
+  after: number;
+}
+
 /** What one connection to `/v1/stream` follows. */
 export class Subscription implements EventProducer {
   readonly #engine: Internals;
@@ -32,27 +41,52 @@ export class Subscription implements EventProducer {
     // A row that was hidden may have been granted since.
     this.#hidden.clear();
     const ids = [...this.#positions.keys()];
-    return (await this.#engine.viewing.roles(this.#c.var.caller, ids)).size === ids.length;
+    return (await this.#engine.viewing.find(this.#c.var.caller, ids)).size === ids.length;
   }
 
   async produce(sink: EventSink): Promise<void> {
-    const cursors = new Map(this.#request.jobs.map(({ id, after }) => [id, after]));
-    const roles = await this.#engine.viewing.roles(this.#c.var.caller, [...cursors.keys()]);
-    const following = [...cursors].map(([jobId, after]) => {
-      const role = roles.get(jobId);
-      return role ? this.#follow(sink, jobId, role, after) : send(sink, { kind: "gone", jobId });
-    });
-    await Promise.all([...following, this.#request.tables.length > 0 && this.#watchRows(sink)]);
+    const wanted = new Map(this.#request.jobs.map(({ id, after }) => [id, after]));
+    const found = await this.#engine.viewing.find(this.#c.var.caller, [...wanted.keys()]);
+    const cursors = [];
+    for (const [jobId, after] of wanted) {
+      const job = found.get(jobId);
+      if (job) {
+        cursors.push({ jobId, after, ...job });
+        this.#positions.set(jobId, after);
+      } else await send(sink, { kind: "gone", jobId });
+    }
+    await Promise.all([this.#followAll(sink, cursors), this.#request.tables.length > 0 && this.#watchRows(sink)]);
   }
 
-  async #follow(sink: EventSink, jobId: string, role: Role, from: number): Promise<void> {
-    let after = from;
+  /** Jobs that are far behind catch up a few at a time, or a viewer that never reads would hold a page of each. */
+  async #followAll(sink: EventSink, cursors: (Cursor & { seq: number })[]): Promise<void> {
+    const backlog = ({ seq, after }: { seq: number; after: number }) => Math.max(0, seq - after);
+    const following: Promise<void>[] = [];
+    const catchingUp: Promise<void>[] = [];
+    let load = 0;
+    for (const cursor of cursors.toSorted((a, b) => backlog(a) - backlog(b))) {
+      if (load > CATCH_UP_EVENTS) {
+        await Promise.all(catchingUp.splice(0));
+        load = 0;
+      }
+      load += backlog(cursor);
+      const caughtUp = new Promise<void>((resolve) => {
+        const onSent = (seq: number) => seq >= cursor.seq && resolve();
+        following.push(this.#follow(sink, cursor, onSent).catch(sink.fail).then(resolve));
+      });
+      if (backlog(cursor) > 0) catchingUp.push(caughtUp);
+    }
+    await Promise.all(following);
+  }
+
+  async #follow(sink: EventSink, { jobId, role, after }: Cursor, onSent?: (seq: number) => unknown): Promise<void> {
     this.#positions.set(jobId, after);
     try {
       for await (const event of this.#engine.viewing.events(jobId, role, after, sink.signal)) {
         this.#positions.set(jobId, event.seq);
         await send(sink, { kind: "event", jobId, after, event: wireEvent(event) });
         after = event.seq;
+        onSent?.(after);
       }
     } catch (error) {
       if (!(error instanceof NotFoundError)) throw error;
@@ -92,7 +126,7 @@ export class Subscription implements EventProducer {
     this.#known.set(id, Number.POSITIVE_INFINITY);
     const row = { table: job.rowTable, rowId: job.rowId, action: job.type, ref: refOf(this.#c, id) };
     await send(sink, toPlain({ kind: "row", ...row, status: { ...status(), seq: job.seq }, after }) as StreamFrame);
-    if (!wasFollowed) this.#follow(sink, id, role, after).catch(sink.fail);
+    if (!wasFollowed) this.#follow(sink, { jobId: id, role, after }).catch(sink.fail);
   }
 }
 

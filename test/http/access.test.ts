@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
-import { eventsOf, type Json, openSite } from "./site.js";
+import { eventsOf, type Json, openSite, untilAsking } from "./site.js";
 
 const CALLERS = {
   nobody: "",
@@ -73,7 +73,7 @@ describe.each(stores)("access on $name", (store) => {
       shared: (await ada.submit("restock", "DOG")).body.jobId,
       private: (await ada.submit("restock", "private")).body.jobId,
     };
-    await expect.poll(async () => (await site.app.get(ids.asking ?? ""))?.state).toBe("asking");
+    await untilAsking(site.app, ids.asking ?? "");
     const nameOf = (id: string) => Object.keys(ids).find((name) => ids[name] === id);
     return { ...site, ids, nameOf, questionId: (await site.app.get(ids.asking ?? ""))?.question?.id };
   }

@@ -29,18 +29,11 @@ describe.each(stores)("app.keys on $name", (store) => {
     expect(await app.keys.verify(key, "restock", "DOG")).toEqual({ key, jobId: first.id });
   });
 
-  it("lets a key expire, spent or not", async () => {
-    const app = await open({ ttl: "1s" });
-    const spent = (await app.keys.issue("restock", "CAT")).idempotencyKey;
-    await app.keys.start(spent, "restock", {}, { rowId: "CAT" });
-    const unspent = (await app.keys.issue("restock", "DOG")).idempotencyKey;
-    await expect.poll(() => app.keys.verify(unspent, "restock", "DOG"), { timeout: 10_000 }).toBeUndefined();
-    await expect(app.keys.start(unspent, "restock", {}, { rowId: "DOG" })).rejects.toMatchObject({
-      code: "key-mismatch",
-    });
-    await expect(app.keys.start(spent, "restock", {}, { rowId: "CAT" })).rejects.toMatchObject({
-      code: "key-mismatch",
-    });
+  it("lets a key expire", async () => {
+    const { keys } = await open({ ttl: "200ms" });
+    const key = (await keys.issue("restock", "DOG")).idempotencyKey;
+    await expect.poll(() => keys.verify(key, "restock", "DOG"), { timeout: 30_000 }).toBeUndefined();
+    await expect(keys.start(key, "restock", {}, { rowId: "DOG" })).rejects.toMatchObject({ code: "key-mismatch" });
   });
 
   it("evicts only a principal's own oldest unspent keys for that action", async () => {
@@ -82,4 +75,20 @@ it("stores no key, and no job whose key could not be marked as spent", async () 
   await query(database, "alter table jobwire.ledger add check (job_id is null)");
   await expect(app.keys.start(key, "restock", {}, { rowId: "DOG" })).rejects.toThrow();
   expect((await app.list()).jobs).toEqual([]);
+});
+
+it("gives a key 30 minutes, which spending it does not extend, and sweeps it after them", async () => {
+  const { app, database } = await openApp(postgres, { workers: 0 });
+  const expiries = async () =>
+    (await query(database, "select expires_at from jobwire.ledger")).map((row) => Number(row.expires_at));
+  const key = (await app.keys.issue("restock", "DOG")).idempotencyKey;
+  const [expiry = 0] = await expiries();
+  expect(Math.ceil((expiry - Date.now()) / 300_000)).toBe(6);
+  await app.keys.start(key, "restock", {}, { rowId: "DOG" });
+  expect(await expiries()).toEqual([expiry]);
+
+  await query(database, "update jobwire.ledger set expires_at = expires_at - 1800000");
+  await expect(app.keys.start(key, "restock", {}, { rowId: "DOG" })).rejects.toMatchObject({ code: "key-mismatch" });
+  await app.keys.issue("restock", "CAT");
+  expect(await expiries()).toHaveLength(1);
 });

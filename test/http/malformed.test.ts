@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
-import { openSite } from "./site.js";
+import { openSite, untilAsking } from "./site.js";
 
 const SEED = Number(process.env.SEED ?? 20_270_102);
 const RUNS = Number(process.env.RUNS ?? 60);
@@ -70,7 +70,7 @@ describe.each(stores)("malformed requests on $name", (store) => {
     const { app, as, handler, errors } = await openSite(store);
     const asking = await as("ada").start("approve", {});
     await as("ada").start("approve", {});
-    await expect.poll(async () => (await app.get(asking))?.state).toBe("asking");
+    await untilAsking(app, asking);
     const questionId = (await app.get(asking))?.question?.id;
     const { nextPageToken } = (await as("ada").post("/v1/tenants/default/jobs/query", { pageSize: 1 })).body;
     const idempotencyKey = await as("ada").key("groom", "DOG");

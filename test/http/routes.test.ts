@@ -1,7 +1,7 @@
 import { JobError } from "jobwire";
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
-import { eventsOf, openSite } from "./site.js";
+import { eventsOf, openSite, untilAsking } from "./site.js";
 
 describe.each(stores)("the job routes on $name", (store) => {
   it("starts a job, and shows its result as plain JSON", async () => {
@@ -84,7 +84,7 @@ describe.each(stores)("the job routes on $name", (store) => {
   it("takes the first valid answer, and only from the question's addressee", async () => {
     const { app, as } = await openSite(store);
     const id = await as("ada").start("approve", { to: "bob" });
-    await expect.poll(async () => (await app.get(id))?.state).toBe("asking");
+    await untilAsking(app, id);
     const { question, input } = (await as("bob").get(`/v1/jobs/${id}`)).body;
     expect(question).toMatchObject({ prompt: "Go on?", schema: { required: ["ok"] } });
     expect(input).toBeUndefined();

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { AppOptions } from "jobwire";
+import type { App, AppOptions } from "jobwire";
 import { createHandler, type HandlerOptions, toNodeListener } from "jobwire/http";
 import { cleanup, spawnChild, type TestStore } from "../support/index.js";
 import { authenticate, testJobs } from "./jobs.js";
@@ -41,6 +41,11 @@ export async function openSite(store: TestStore, options?: SiteOptions) {
 export async function spawnServer(database: string, port = 0) {
   const child = spawnChild(new URL("server.fixture.ts", import.meta.url), { args: [database, String(port)] });
   return { child, origin: await child.line(/^http/) };
+}
+
+export async function untilAsking(app: Pick<App, "events">, id: string): Promise<void> {
+  for await (const event of app.events(id)) if (event.kind === "status" && event.question) return;
+  throw new Error(`Job ${id} ended without asking.`);
 }
 
 // biome-ignore lint/suspicious/noExplicitAny: tests look into answers of every shape

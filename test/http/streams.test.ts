@@ -145,6 +145,23 @@ it("holds little for a viewer that has stopped reading, and loses nothing", asyn
   expect(Buffer.concat(chunks).toString()).toBe(whole);
 });
 
+it("catches up on long logs one at a time, and keeps no other job waiting for them", async () => {
+  const { app, as, puppet } = await openSite(sqlite);
+  const ids: string[] = [];
+  for (const lines of [600, 700, 800, 1]) {
+    ids.push(await as("ada").start("puppet"));
+    const { job, finish } = await puppet();
+    for (let n = 0; n < lines; n++) job.log.info(String(lines));
+    finish();
+    await app.result(job.id);
+  }
+  const frames = await eventsOf(await as("ada").send("POST", "/v1/stream", { jobs: ids.map((id) => ({ id })) })).all();
+  const lines = frames.flatMap(({ data }) => data.event.message ?? []);
+  expect(lines).toHaveLength(2101);
+  expect(lines.indexOf("1")).toBeLessThan(lines.indexOf("700"));
+  expect(lines.filter((line) => line !== "1")).toEqual([600, 700, 800].flatMap((n) => Array(n).fill(String(n))));
+});
+
 it("sends a heartbeat on a stream with nothing to say", async () => {
   const { as } = await openSite(sqlite, { workers: 0 });
   const { body } = await as("ada").send("GET", `/v1/jobs/${await as("ada").start("puppet")}/stream`);
