@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import { checkObject } from "../model/checks.js";
 import { InvalidInputError } from "../model/errors.js";
-import { checkObject } from "../model/fields.js";
 import type { Caller } from "../model/job.js";
 import { checkListQuery } from "../model/list-query.js";
 import type { ListPage } from "../model/listing.js";

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
+import { checkFields } from "../model/checks.js";
 import { milliseconds } from "../model/duration.js";
 import { InvalidInputError } from "../model/errors.js";
-import { checkFields } from "../model/fields.js";
 import type { WorkerInfo } from "../model/operations.js";
 import { type Backlog, bucketMinutes, type Stats, type StatsQuery } from "../model/stats.js";
 import { checkName } from "../model/text.js";

@@ -1,6 +1,6 @@
+import { checkFields } from "../model/checks.js";
 import { type Duration, milliseconds } from "../model/duration.js";
 import { InvalidInputError } from "../model/errors.js";
-import { checkFields } from "../model/fields.js";
 import { checkListQuery } from "../model/list-query.js";
 import type { ListPage, ListQuery } from "../model/listing.js";
 import { queryEndpoint } from "./endpoint.js";

@@ -1,5 +1,5 @@
+import { checkFields, quote } from "./checks.js";
 import { InvalidInputError } from "./errors.js";
-import { checkFields, quote } from "./fields.js";
 import { amountOf, BYTES, CORES, spell } from "./quantity.js";
 
 export interface Resources {

@@ -1,6 +1,5 @@
-import { checkTime } from "./checks.js";
+import { checkFields, checkObject, checkTime, quote } from "./checks.js";
 import { InvalidInputError, JobwireError } from "./errors.js";
-import { checkFields, checkObject, quote } from "./fields.js";
 import { STATES } from "./job.js";
 import { type ListQuery, STATUSES } from "./listing.js";
 import { normalizeRepository } from "./repository.js";

@@ -1,5 +1,5 @@
+import { quote } from "./checks.js";
 import { InvalidInputError } from "./errors.js";
-import { quote } from "./fields.js";
 
 /** A kind of resource. Amounts are whole numbers of its smallest part, so that comparing them never rounds. */
 export interface Measure {

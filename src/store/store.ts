@@ -71,7 +71,7 @@ export interface Store {
   /** Statements outside any transaction. */
   read<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
   /** Reads that all see the database as it was at one moment. Each must get its order from an index. */
-  snapshot<T>(program: () => Program<T>): Promise<T>;
+  snapshot<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
   /** One of the `moves`, in a single round trip. */
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T>;
   transact<T>(program: (now: number) => Program<T>, options?: WriteOptions): Promise<T>;

@@ -99,7 +99,7 @@ export class Claimer {
     const stepped = jobs.filter((job) => job.stepped);
     if (stepped.length > 0) {
       const steps = groupBy(
-        await this.#core.store.read(() => readJournals(stepped.map((job) => job.id)), PATIENT),
+        await this.#core.store.snapshot(() => readJournals(stepped.map((job) => job.id)), PATIENT),
         (step) => step.jobId,
       );
       for (const job of stepped) job.steps = steps.get(job.id);

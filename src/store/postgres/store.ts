@@ -96,7 +96,7 @@ class PostgresStore implements Store {
     return this.#sessions.run((client) => runAsync(program(), performOn(client)), options);
   }
 
-  snapshot<T>(program: () => Program<T>): Promise<T> {
+  snapshot<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
     function* framed(): Program<T> {
       // Left free to sort, the planner reads a whole range of ids in the hope that it is short.
       yield raw(`
@@ -106,7 +106,7 @@ class PostgresStore implements Store {
       yield sql`commit`;
       return value;
     }
-    return this.#sessions.run((client) => orRollBack(client, runAsync(framed(), performOn(client))));
+    return this.#sessions.run((client) => orRollBack(client, runAsync(framed(), performOn(client))), options);
   }
 
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {

@@ -94,8 +94,8 @@ class SqliteStore implements Store {
     return this.#whenFree(() => runSync(program(), this.#perform), options);
   }
 
-  snapshot<T>(program: () => Program<T>): Promise<T> {
-    return this.#whenFree(() => this.#db.transaction(() => runSync(program(), this.#perform))());
+  snapshot<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
+    return this.#whenFree(() => this.#db.transaction(() => runSync(program(), this.#perform))(), options);
   }
 
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {

@@ -1,0 +1,125 @@
+import Sqlite from "better-sqlite3";
+import { defineJob } from "jobwire";
+import pg from "pg";
+import { describe, expect, it } from "vitest";
+import { cleanup, postgres, query, sqlite } from "../support/index.js";
+
+/** Each opens an app on a real connection that counts the statements sent through it. */
+const counting = [
+  {
+    name: "sqlite",
+    async open(options, sent) {
+      return sqlite.open({ ...options, database: new Sqlite(":memory:", { verbose: (text) => sent.push(text) }) });
+    },
+  },
+  {
+    name: "postgres",
+    async open(options, sent) {
+      const pool = new pg.Pool({ connectionString: await postgres.database() }).on("error", () => {});
+      cleanup(() => pool.end());
+      pool.on("connect", (client) => {
+        const send = client.query.bind(client);
+        client.query = (config, ...rest) => sent.push(config.text ?? config) && send(config, ...rest);
+      });
+      return postgres.open({ ...options, database: pool });
+    },
+  },
+];
+
+const range = (count) => [...Array(count).keys()];
+/** Polls come with the passing of time, not with jobs. */
+const writes = (sent) =>
+  sent.filter((text) => /\b(insert|update|delete)\b|jobwire\.(insert_jobs|claim|append|finish)\(/.test(text)).length;
+
+/** A job that resolves `drained` on its last call. */
+function counted(count, spec = {}, work = async (_job) => {}) {
+  let left = count;
+  let done = () => {};
+  const drained = new Promise((resolve) => {
+    done = resolve;
+  });
+  const job = defineJob("counted", {
+    ...spec,
+    async run(_, job) {
+      await work(job);
+      if (--left === 0) done();
+    },
+  });
+  return { job, drained };
+}
+
+describe.each(counting)("writes for each thousand jobs on $name", ({ open }) => {
+  async function drain(count, spec, work) {
+    const sent = [];
+    const { job, drained } = counted(count, spec, work);
+    const app = await open({ jobs: [job] }, sent);
+    await app.startMany(job, range(count));
+    sent.length = 0;
+    const worker = await app.work({ concurrency: 100 });
+    await drained;
+    await worker.stop();
+    expect((await app.list({ states: ["blocked", "ready", "running"] })).jobs).toEqual([]);
+    return writes(sent) / (count / 1000);
+  }
+
+  it("stores a hundred callers' starts together", async () => {
+    const sent = [];
+    const { job } = counted(1000);
+    const app = await open({ jobs: [job] }, sent);
+    sent.length = 0;
+    await Promise.all(
+      range(100).map(async () => {
+        for (const n of range(10)) await app.start(job, n);
+      }),
+    );
+    expect(writes(sent)).toBeGreaterThan(0);
+    expect(writes(sent)).toBeLessThan(50);
+  });
+
+  it("claims and finishes in batches", async () => {
+    expect(await drain(10_000)).toBeLessThan(50);
+  });
+
+  it("passes groups on in batches", async () => {
+    expect(await drain(4000, { group: (n) => [String(n % 200)] })).toBeLessThan(200);
+  });
+});
+
+/** A server process reports its counts as it ends. */
+function ended(database) {
+  const ours = "select pid from pg_stat_activity where datname = current_database() and application_name = 'jobwire'";
+  return expect.poll(() => query(database, ours), { timeout: 20_000 }).toEqual([]);
+}
+
+it("reads few rows for each job on PostgreSQL, whatever else is stored", async () => {
+  const JOBS = 1000;
+  const database = await postgres.database();
+  const child = defineJob("child", { concurrency: 1000, run: (_, job) => job.log.info("ran") });
+  const { job, drained } = counted(JOBS, { group: (n) => ["all", String(n % 200)] }, async (job) => {
+    await job.step("first", () => 1);
+    if (job.lifecycle.rq.input % 4 === 0) await job.call("child", child, undefined);
+  });
+  const loader = await postgres.open({ database });
+  await loader.startMany(defineJob("unserved", { run() {} }), range(10_000));
+  await loader.startMany(defineJob("queued", { group: () => ["other"], run() {} }), range(5000));
+  await loader.startMany(child, range(5000), { delay: "1d" });
+  await loader.close();
+  await ended(database);
+  await query(database, "vacuum analyze");
+  await query(database, "select pg_stat_reset()");
+
+  const app = await postgres.open({ database, jobs: [job, child] });
+  await app.work({ concurrency: 100 });
+  await app.startMany(job, range(JOBS), (n) => ({ key: String(n) }));
+  await drained;
+  await app.close();
+
+  await ended(database);
+  const reads = await query(
+    database,
+    `select indexrelname as name, (idx_tup_read / ${JOBS})::int as each from pg_stat_user_indexes
+     union all select relname, (seq_tup_read / ${JOBS})::int from pg_stat_user_tables`,
+  );
+  expect(reads.find(({ name }) => name === "jobs_pkey").each).toBeGreaterThan(1);
+  expect(reads.filter(({ each }) => each > 200)).toEqual([]);
+});
