@@ -25,7 +25,7 @@ type HooksOf<Globals, Generated, Resources> = Hooks<AppJob<NoInfer<ExtrasOf<Glob
 
 export interface AppOptions<Jobs extends AnyJob = AnyJob, Globals = object, Generated = object, Resources = object> {
   /** The default is `./jobwire.db`, except under `NODE_ENV=production`, where it must be given. */
-  database?: Database;
+  database?: Database | undefined;
   jobs?: readonly Jobs[];
   /** With `false`, a database with no schema is refused. */
   migrate?: boolean;
