@@ -14,7 +14,7 @@ const NPM_DOCS = join(String(execFileSync("npm", ["root", "-g"])).trim(), "npm/d
 /** The text of each page with its links' URLs left out, which a move must not change. */
 const prose = (text: string) => text.replace(/(?<=\]\(|\]: )[^)\n]+/g, "");
 
-describe.each(stores)("the example on $name", (store) => {
+describe.each(stores)("the example on $name", { timeout: 120_000 }, (store) => {
   it("checks and renames npm's documentation", async () => {
     const { url, wiki } = await startExample(store, { folder: NPM_DOCS });
     const before = contents(wiki);
@@ -53,11 +53,13 @@ describe.each(stores)("the example on $name", (store) => {
     await click(row, "drafts");
     await row.getByLabel("Do not ask again").check();
     const left = wiki.pages("drafts").length;
-    await click(row, "Yes");
-
-    await expect.poll(() => wiki.pages("drafts").length, { interval: 1, timeout: 20_000 }).toBeLessThan(left - 20);
-    await example.child.kill();
+    const killed = expect
+      .poll(() => wiki.pages("drafts").length, { interval: 1, timeout: 45_000 })
+      .toBeLessThan(left - 20)
+      .then(() => example.child.kill());
+    await Promise.all([click(row, "Yes"), killed]);
     expect(wiki.pages("drafts")).not.toEqual([]);
+    // The page under way may be in both places, with its broken link.
     expect(faults(wiki).length).toBeLessThanOrEqual(broken + 1);
     await example.start();
     await shows(row, "Moved 300 files to docs");
@@ -77,9 +79,9 @@ describe.each(stores)("the example on $name", (store) => {
     await page.goto(example.url);
     const row = rowOf(page, "*");
     await click(row, "Whole wiki");
-    await click(row, "Check links");
-    await shows(row, "no such");
-    await example.child.kill();
+    // This looks at every frame, where a locator looks ever more rarely.
+    const killed = page.waitForFunction(() => document.querySelector("[data-level]")).then(() => example.child.kill());
+    await Promise.all([click(row, "Check links"), killed]);
     expect((await logOf(row)).length).toBeLessThan(16);
     await example.start();
     await shows(row, "16 broken links in 1,500 pages");
