@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import type { Puppet } from "../http/jobs.js";
 import { spawnServer } from "../http/site.js";
 import { freePort, stores } from "../support/index.js";
-import { eventually, openPages, row } from "./page.js";
+import { openPages, row } from "./page.js";
 
 const heardOn = (page: Page) => page.evaluate(() => heard);
 const runAndListen = (page: Page, rowId: string) =>
@@ -33,7 +33,7 @@ describe.each(stores)("with server processes on $name", (store) => {
     const lost = await site.puppet();
     await row(page, "CAT").getByRole("button", { name: "Cancel" }).waitFor();
     await runAndListen(page, "CAT");
-    await eventually(() => page.evaluate(() => last.job?.jobId)).toBe(lost.job.id);
+    await expect.poll(() => page.evaluate(() => last.job?.jobId)).toBe(lost.job.id);
     lost.finish();
     expect([await page.evaluate(() => brief(last)), await count()]).toEqual(["succeeded", 2]);
 
@@ -59,16 +59,16 @@ describe.each(stores)("with server processes on $name", (store) => {
     };
 
     write();
-    await eventually(() => heardOn(page)).toEqual(written);
+    await expect.poll(() => heardOn(page)).toEqual(written);
     write();
     for (const stream of site.streams) stream.destroy();
-    await eventually(() => heardOn(page)).toEqual(written);
+    await expect.poll(() => heardOn(page)).toEqual(written);
     write();
     await first.child.kill();
     write();
     await row(page, "DOG").getByText("Reconnecting").waitFor();
     await spawnServer(site.database, port);
-    await eventually(() => heardOn(page)).toEqual(written);
+    await expect.poll(() => heardOn(page)).toEqual(written);
 
     await page.reload();
     await row(page, "DOG").getByText("line 199").waitFor();
@@ -79,7 +79,7 @@ describe.each(stores)("with server processes on $name", (store) => {
     });
     write();
     finish();
-    await eventually(() => heardOn(page)).toEqual([...written, "succeeded"]);
+    await expect.poll(() => heardOn(page)).toEqual([...written, "succeeded"]);
   });
 });
 
@@ -103,11 +103,11 @@ it("runs 20 jobs in each of 8 tabs on one connection, which outlives the tab tha
     rounds++;
     for (const { job } of puppets) job.log.info(`${job.rowId} ${rounds}`);
     for (const tab of tabs) {
-      await eventually(async () => (await heardOn(tab)).length).toBe(20 * rounds);
+      await expect.poll(async () => (await heardOn(tab)).length).toBe(20 * rounds);
       expect(new Set(await heardOn(tab)).size).toBe(20 * rounds);
       expect(await tab.evaluate(async () => (await fetch("/jobs/v1/caller")).status)).toBe(200);
     }
-    await eventually(() => site.streams.size).toBe(1);
+    await expect.poll(() => site.streams.size).toBe(1);
   }
   await expectOneMoreLineEach();
   // The newest tab takes the lead.
@@ -125,11 +125,11 @@ it("replaces a connection that has gone silent", async () => {
   await runAndListen(page, "DOG");
   const { job } = await site.puppet();
   job.log.info("before");
-  await eventually(() => heardOn(page)).toEqual(["before"]);
+  await expect.poll(() => heardOn(page)).toEqual(["before"]);
   for (const { socket } of site.streams) Object.assign(socket ?? {}, { write: () => true });
   job.log.info("after");
   await page.clock.fastForward(20_000);
-  await eventually(() => heardOn(page)).toEqual(["before", "after"]);
+  await expect.poll(() => heardOn(page)).toEqual(["before", "after"]);
 });
 
 it("stays responsive with 200 running jobs in a table of 1,000 rows", async () => {
@@ -140,7 +140,7 @@ it("stays responsive with 200 running jobs in a table of 1,000 rows", async () =
   while (puppets.length < 200) puppets.push(await site.puppet());
   const page = await site.visit();
   await page.evaluate((all) => draw(all), ids);
-  await eventually(() => page.locator("[data-jobwire-job]").count()).toBe(200);
+  await expect.poll(() => page.locator("[data-jobwire-job]").count()).toBe(200);
   const [connection] = site.streams;
 
   // The page's own processor time, since the clock also counts whatever else the machine is doing.
@@ -161,7 +161,6 @@ it("stays responsive with 200 running jobs in a table of 1,000 rows", async () =
     );
   }
   const perRound = ((await busyMs()) - before) / 10;
-  if (process.env.SHOW) console.log(perRound);
   expect(perRound).toBeLessThan(250);
   expect([...site.streams]).toEqual([connection]);
 });

@@ -108,6 +108,3 @@ export const answerWith =
     res.writeHead(status).end(typeof body === "string" ? body : JSON.stringify(body));
 
 export const row = (page: Page, id: string) => page.locator(`[data-jobwire-row-id="${id}"]`);
-
-/** Waits for a condition, for as long as a loaded machine may need. */
-export const eventually = <T>(read: () => T) => expect.poll(read, { timeout: 25_000, interval: 25 });

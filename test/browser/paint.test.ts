@@ -4,7 +4,7 @@ import { build } from "esbuild";
 import type { Page } from "playwright-core";
 import { describe, expect, it } from "vitest";
 import { axeViolations } from "../support/browser.js";
-import { answerWith, eventually, openPages, row } from "./page.js";
+import { answerWith, openPages, row } from "./page.js";
 
 const MARKUP = '<img src=x onerror="heard.push(1)">\u001b[31m';
 
@@ -26,20 +26,20 @@ describe("the row", () => {
     await page.evaluate((id) => draw([id]), MARKUP);
     await page.getByRole("button", { name: "Restock" }).click();
     const status = page.getByRole("status");
-    await eventually(() => status.innerText()).toBe("Waiting for a worker");
+    await expect.poll(() => status.innerText()).toBe("Waiting for a worker");
 
     await site.app.work();
     const { job, finish } = await site.puppet();
     expect(job.rowId).toBe(MARKUP);
     job.log.info(MARKUP);
-    await eventually(() => status.textContent()).toBe(`Running${MARKUP}`);
+    await expect.poll(() => status.textContent()).toBe(`Running${MARKUP}`);
     job.progress.set(1, 4, MARKUP);
-    await eventually(() => status.textContent()).toBe(`${MARKUP}25%${MARKUP}`);
+    await expect.poll(() => status.textContent()).toBe(`${MARKUP}25%${MARKUP}`);
     expect(await page.getByRole("progressbar", { name: "Restock" }).getAttribute("value")).toBe("0.25");
     expect(await axeViolations(page)).toEqual([]);
 
     finish({ message: MARKUP });
-    await eventually(() => status.textContent()).toBe(`Done: ${MARKUP}`);
+    await expect.poll(() => status.textContent()).toBe(`Done: ${MARKUP}`);
     expect(await page.locator("img").count()).toBe(0);
     expect(await axeViolations(page)).toEqual([]);
     await page.getByRole("button", { name: "Dismiss" }).click();
@@ -66,7 +66,7 @@ describe("the row", () => {
     expect(await page.getByLabel("Name").inputValue()).toBe("ada");
     await press("Shift+Tab", "A", "Enter");
 
-    await eventually(() => page.getByRole("status").innerText()).toBe("Done");
+    await expect.poll(() => page.getByRole("status").innerText()).toBe("Done");
     const [job] = (await site.app.list({ states: ["succeeded"] })).jobs;
     expect(await site.app.result(job?.jobId ?? "")).toEqual({ sure: false, owner: { name: "A", age: 3 } });
   });
@@ -121,7 +121,7 @@ describe("the row", () => {
     // Tabulator keeps the element of a row that is filtered out, and later puts it back.
     await page.evaluate('grid.setFilter("id", "=", "EEL")');
     finish();
-    await eventually(() => page.evaluate(() => heard)).toEqual(["DOG", "succeeded"]);
+    await expect.poll(() => page.evaluate(() => heard)).toEqual(["DOG", "succeeded"]);
     await page.evaluate("grid.clearFilter()");
     await dog.getByText("Done").waitFor();
     expect(await page.locator("[data-jobwire-job], :disabled").count()).toBe(0);
@@ -150,7 +150,7 @@ describe("<jobwire-log>", () => {
     expect(await phase()).toBe("keying");
     delete site.routes["/jobs/v1/rows/restock/DOG/key"];
     await log.getByRole("button", { name: "Retry" }).click();
-    await eventually(phase).toBe("idle");
+    await expect.poll(phase).toBe("idle");
     await log.getByRole("button", { name: "Order" }).click();
     expect([await phase(), await held(), await axeViolations(page)]).toEqual(["idle", false, []]);
 
@@ -161,21 +161,21 @@ describe("<jobwire-log>", () => {
     expect(site.posts.filter((post) => post.endsWith("/key"))).toHaveLength(2);
     const written = Array.from({ length: 30 }, (_, n) => `${n} ${MARKUP}`);
     for (const line of written) job.log.info(line);
-    await eventually(lines).toEqual(written);
+    await expect.poll(lines).toEqual(written);
     expect([await phase(), await held(), await axeViolations(page)]).toEqual(["running", true, []]);
     expect(await page.evaluate(() => brief(run("DOG")))).toBe("refused row-job-running");
 
     await collapse(page);
     expect(await held()).toBe(false);
     await expand(page, "DOG", region);
-    await eventually(lines).toEqual(written);
+    await expect.poll(lines).toEqual(written);
     await page.reload();
     await expand(page, "DOG", region);
-    await eventually(phase).toBe("running");
+    await expect.poll(phase).toBe("running");
     job.log.warn("last");
     finish({ message: "Ordered" });
-    await eventually(phase).toBe("done");
-    await eventually(lines).toEqual([...written, "last"]);
+    await expect.poll(phase).toBe("done");
+    await expect.poll(lines).toEqual([...written, "last"]);
     expect([await log.getByRole("status").innerText(), await held()]).toEqual(["Done: Ordered", false]);
   });
 
@@ -189,7 +189,7 @@ describe("<jobwire-log>", () => {
     const { job, finish } = await site.puppet();
     job.log.info("a line");
     finish();
-    await eventually(() => page.locator("jobwire-log[data-phase=done]").innerText()).toMatch(/Done\s+a line/);
+    await expect.poll(() => page.locator("jobwire-log[data-phase=done]").innerText()).toMatch(/Done\s+a line/);
     expect(await page.getByRole("alert").count()).toBe(0);
   });
 

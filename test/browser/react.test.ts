@@ -2,7 +2,7 @@ import { build } from "esbuild";
 import { createElement } from "react";
 import { renderToString } from "react-dom/server";
 import { expect, it } from "vitest";
-import { answerWith, eventually, openPages } from "./page.js";
+import { answerWith, openPages } from "./page.js";
 import { Page } from "./react.fixture.js";
 
 it("renders useJob on a server, and runs it under StrictMode through a reload", async () => {
@@ -26,8 +26,8 @@ it("renders useJob on a server, and runs it under StrictMode through a reload", 
   });
   const page = await site.visit();
   const click = (name: string) => page.getByRole("button", { name, exact: true }).click();
-  const text = (id: string) => eventually(() => page.locator(`#${id}`).textContent());
-  await eventually(() => site.streams.size).toBe(1);
+  const text = (id: string) => expect.poll(() => page.locator(`#${id}`).textContent());
+  await expect.poll(() => site.streams.size).toBe(1);
 
   await click("Restock none");
   await text("error").toContain("input.count");
@@ -55,5 +55,5 @@ it("renders useJob on a server, and runs it under StrictMode through a reload", 
   await click("Go on?");
   await text("approve").toBe("ada");
   await click("Hide");
-  await eventually(() => site.streams.size).toBe(0);
+  await expect.poll(() => site.streams.size).toBe(0);
 });

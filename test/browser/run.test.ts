@@ -1,7 +1,7 @@
 import { json } from "node:stream/consumers";
 import { JobError } from "jobwire";
 import { describe, expect, it } from "vitest";
-import { answerWith, eventually, openPages, row } from "./page.js";
+import { answerWith, openPages, row } from "./page.js";
 
 const result = (outcome: string, more = {}) => ({ contractVersion: "1", outcome, ...more });
 const KEY = "a".repeat(64);
@@ -283,7 +283,7 @@ describe("a row's job", () => {
     expect(await row(page, "DOG").getByRole("alert").textContent()).toBe("A job is already running on this row.");
     expect(await row(page, "DOG").getByRole("status").count()).toBe(0);
     (await site.puppet()).finish();
-    await eventually(() => page.evaluate(() => Jobwire.jobs.guard(cell("DOG")))).toBe(true);
+    await expect.poll(() => page.evaluate(() => Jobwire.jobs.guard(cell("DOG")))).toBe(true);
     const never = await page.evaluate(() => {
       run("DOG", { keyUrl: "/missing" });
       return Jobwire.jobs.pending(cell("DOG"))?.then((ref) => [ref]);
