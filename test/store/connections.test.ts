@@ -14,7 +14,7 @@ import {
   range,
   resultsOf,
 } from "../engine/watching.js";
-import { cleanup, pgBouncer, postgres, proxyTo, query } from "../support/index.js";
+import { cleanup, pgBouncer, postgres, proxyTo, query, silentLogger } from "../support/index.js";
 import { LEASE_MS } from "../worker/processes.js";
 
 const { open } = postgres;
@@ -128,6 +128,19 @@ it("keeps a worker alive while its heartbeat can open no connection", async () =
   await sleep(2 * LEASE_MS);
   release.open();
   expect(await ended(app, id)).toMatchObject({ state: "succeeded", attempts: 1 });
+});
+
+it("does not take its own blocked event loop for a lost database", async () => {
+  const connectionString = await postgres.database();
+  const pool = new pg.Pool({ connectionString, connectionTimeoutMillis: 2000, idleTimeoutMillis: 1 });
+  cleanup(() => pool.end());
+  const said: string[] = [];
+  const app = await open({ database: pool, logger: { ...silentLogger, error: (line) => said.push(line) } });
+  await expect.poll(() => pool.totalCount).toBe(0);
+  const reading = app.get("1");
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2600);
+  expect(await reading).toBeUndefined();
+  expect(said).toEqual([]);
 });
 
 it("works through PgBouncer in transaction mode, from an empty database", async () => {

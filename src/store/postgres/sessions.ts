@@ -8,6 +8,7 @@ import { withFreshPlans } from "./connection.js";
 import { Share } from "./share.js";
 
 const CONNECT_MS = 5000;
+const LATE_MS = 500;
 /** How long a caller waits to learn what became of a write whose connection broke. */
 const RESOLVE_MS = 10_000;
 /** Deadlock, lock timeout and serialization failure: the transaction was undone, and can simply run again. */
@@ -72,6 +73,7 @@ export class Sessions {
         broken = true;
       };
       if (share) await share.enter();
+      const began = performance.now();
       try {
         signal?.throwIfAborted();
         client = (await this.pool.connect()).on("error", onBreak);
@@ -92,10 +94,9 @@ export class Sessions {
         if (broken || code === "53100") {
           if (client && broken) giveUpAt ??= performance.now() + RESOLVE_MS;
           const failure = translate(error, broken);
-          if (!this.#closed && (!client || !broken)) this.#onHealth(failure as Error);
-          // A busy pool is no fault: its connections are in use, and one will come free.
-          const queued = message === "timeout exceeded when trying to connect" && this.#lent.size > 0;
-          if (!queued && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
+          const excused = !client && this.#isOurDelay(message, performance.now() - began);
+          if (!this.#closed && !excused && (!client || !broken)) this.#onHealth(failure as Error);
+          if (!excused && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
         } else if (!CONFLICT.test(code)) {
           throw options.lent ? error : translate(error, false);
         } else if (options.impatient && giveUpAt === undefined) {
@@ -108,6 +109,12 @@ export class Sessions {
       }
       await sleep(Math.random() * Math.min(broken ? 500 : 100, 5 * 2 ** tries));
     }
+  }
+
+  /** A timeout says nothing of the server if every connection is in use, or a blocked event loop made it fire late. */
+  #isOurDelay(message: string, waited: number): boolean {
+    if (message === "timeout exceeded when trying to connect" && this.#lent.size > 0) return true;
+    return waited > (this.pool.options.connectionTimeoutMillis || Number.POSITIVE_INFINITY) + LATE_MS;
   }
 
   async close(): Promise<void> {
