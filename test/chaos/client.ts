@@ -15,8 +15,8 @@ function groupOf(random: Random): Input["group"] {
   return { path: shape === 1 ? [top] : [top, String(random(3))], limit: 1 };
 }
 
-export function planErrand(n: number, random: Random, only?: string): Errand {
-  const type = only ?? (TYPES[random(TYPES.length)] as string);
+export function planErrand(n: number, random: Random): Errand {
+  const type = TYPES[random(TYPES.length)] as string;
   const input = type === "grouped" ? { n, group: groupOf(random) } : { n };
   const key = random(10) === 0 ? `key-${n}` : undefined;
   const seqs = type === "asking" || random(10) === 0 ? [] : undefined;

@@ -1,10 +1,17 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
+import { mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 
 export const LEASE_MS = 1000;
+
+/** Inside node_modules, where the workers' bundle finds the drivers. */
+export function scratchFolder(): string {
+  const cache = join(import.meta.dirname, "../../node_modules/.cache");
+  mkdirSync(cache, { recursive: true });
+  return mkdtempSync(join(cache, "chaos-"));
+}
 
 /** A bundle starts in a fraction of the time that a loader takes, and a run starts a hundred workers. */
 export async function bundleWorker(folder: string): Promise<string> {
@@ -27,7 +34,7 @@ export class Post {
   readonly #spawn: () => ChildProcess;
   #process: ChildProcess | undefined;
 
-  constructor(bundle: string, args: string[], execArgv: string[]) {
+  constructor(bundle: string, args: string[], execArgv: string[] = []) {
     this.#spawn = () => fork(bundle, [...args, String(LEASE_MS)], { execArgv, silent: true });
   }
 
@@ -46,12 +53,12 @@ export class Post {
     if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
   }
 
-  async freeze(ms: number): Promise<void> {
+  async freeze(until: Promise<unknown>): Promise<void> {
     const thaw = (): unknown => this.#process?.kill("SIGCONT");
     // A worker ends when its parent does, which a frozen one would never notice.
     process.once("exit", thaw);
     this.#process?.kill("SIGSTOP");
-    await sleep(ms);
+    await until;
     process.off("exit", thaw);
     thaw();
   }

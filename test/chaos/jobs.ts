@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "better-sqlite3";
 import { type AnyJob, defineJob, type JobContext } from "jobwire";
@@ -20,11 +21,11 @@ export function chaosJobs(write: (note: Note) => void): AnyJob[] {
     };
   }
 
-  async function work(job: Steps, name: string, ms = 1): Promise<void> {
+  async function work(job: Steps, name: string, pause = (): unknown => sleep(1)): Promise<void> {
     const note = witness(job, name);
     const token = await job.step(name, async () => {
       note("entered");
-      await sleep(ms);
+      await pause();
       return note("left");
     });
     note("returned", token);
@@ -57,10 +58,18 @@ export function chaosJobs(write: (note: Note) => void): AnyJob[] {
   // It is often caught inside a step, and is still unfinished when a frozen worker wakes.
   const slow = defineJob("slow", {
     async run({ n }: Input, job) {
-      await work(job, "first", 300);
+      await work(job, "first", () => sleep(300));
       await pay(job);
       await job.sleep("rest", 2500);
       return 2 * n;
+    },
+  });
+  // Not part of the mix. Its first attempt stays inside a step until its worker has been frozen and thawed.
+  const dozing = defineJob("dozing", {
+    async run(_, job) {
+      await work(job, "first", () => job.attempt === 1 && once(process, "SIGCONT"));
+      await pay(job);
+      await job.sleep("rest", "1h");
     },
   });
   const asking = defineJob("asking", {
@@ -76,7 +85,7 @@ export function chaosJobs(write: (note: Note) => void): AnyJob[] {
   const grouped = defineJob("grouped", {
     group: ({ group }: Input) => group,
     async run({ n }: Input, job) {
-      await work(job, "first", 3);
+      await work(job, "first", () => sleep(3));
       if (n % 3 === 0) await job.sleep("rest", 5);
       await work(job, "last");
       return 2 * n;
@@ -97,5 +106,5 @@ export function chaosJobs(write: (note: Note) => void): AnyJob[] {
       return halves.reduce((sum, half) => sum + half);
     },
   });
-  return [plain, stepped, slow, asking, grouped, child, parent];
+  return [plain, stepped, slow, dozing, asking, grouped, child, parent];
 }

@@ -14,6 +14,7 @@ const options = new Command("npm run chaos --")
   .option("--seed <n>", "fixes the jobs and the faults", count, 1)
   .option("--jobs <n>", "jobs to start, not counting their children", count, 100_000)
   .option("--faults <n>", "faults to cause", count, 200)
+  .option("--minutes <n>", "for each store, after which it starts no more and checks what it has", count, 60)
   .parse()
   .opts<ChaosOptions>();
 
@@ -28,13 +29,14 @@ for (const store of options.store ? [options.store] : STORES) {
   const began = performance.now();
   const seconds = (): number => Math.round((performance.now() - began) / 1000);
   console.log(`${store}: ${options.jobs} jobs under ${options.faults} faults, seed ${options.seed}`);
-  const { violations, figures, faults } = await runChaos({
+  const { violations, figures, started, faults } = await runChaos({
     ...options,
     store,
     onFault(struck, ended) {
       if (struck % 20 === 0) console.log(`  ${seconds()} s: ${struck} faults, ${ended} jobs ended`);
     },
   });
+  if (started < options.jobs) console.log(`  Cut short, after ${started} jobs`);
   console.log(`  Faults: ${listed(faults)}\n  Checked: ${listed(figures)}`);
   for (const violation of violations.slice(0, SHOWN)) console.log(`  ${violation}`);
   console.log(`  ${violations.length} violations, in ${seconds()} s`);

@@ -1,11 +1,11 @@
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type App, createApp } from "jobwire";
 import { check, type Findings } from "./check.js";
 import { planErrand, runErrand } from "./client.js";
 import type { Errand } from "./evidence.js";
-import { bundleWorker, LEASE_MS, Post } from "./fleet.js";
+import { bundleWorker, LEASE_MS, Post, scratchFolder } from "./fleet.js";
 import { chaosJobs } from "./jobs.js";
 import { seeded } from "./random.js";
 import { postgresSite, type Site, sqliteSite } from "./site.js";
@@ -16,14 +16,13 @@ export interface ChaosOptions {
   seed: number;
   jobs: number;
   faults: number;
-  /** One type of job and one kind of fault, in place of the mix. */
-  only?: { type: string; fault: string };
-  /** Flags for the workers' Node. */
-  execArgv?: string[];
+  /** After this long it starts no more, and checks what it has. */
+  minutes: number;
   onFault?(count: number, ended: number): void;
 }
 
 export interface Report extends Findings {
+  started: number;
   faults: Record<string, number>;
 }
 
@@ -34,10 +33,7 @@ const WINDOW = 2000;
 const STUCK_MS = 90_000;
 
 export async function runChaos(options: ChaosOptions): Promise<Report> {
-  // Inside node_modules, where the workers' bundle finds the drivers.
-  const cache = join(import.meta.dirname, "../../node_modules/.cache");
-  mkdirSync(cache, { recursive: true });
-  const folder = mkdtempSync(join(cache, "chaos-"));
+  const folder = scratchFolder();
   const trace = join(folder, "trace.jsonl");
   const site = options.store === "sqlite" ? sqliteSite(folder) : await postgresSite();
   const apps: App[] = [];
@@ -50,15 +46,14 @@ export async function runChaos(options: ChaosOptions): Promise<Report> {
     const bundle = await bundleWorker(folder);
     // No worker can hold a whole round's jobs, so each has some when it is struck.
     const concurrency = String(Math.ceil(options.jobs / options.faults / (2 * WORKERS)));
-    while (posts.length < WORKERS)
-      posts.push(new Post(bundle, [await site.door(), trace, concurrency], options.execArgv ?? []));
+    while (posts.length < WORKERS) posts.push(new Post(bundle, [await site.door(), trace, concurrency]));
     await Promise.all(posts.map((post) => post.fill()));
 
     const { errands, faults, errors } = await storm(options, site, posts, apps as [App, App]);
     await stop();
     const deaths = posts.flatMap((post) => post.deaths);
     const findings = await check({ database: site.database, trace, errands, deaths, errors });
-    return { ...findings, faults };
+    return { ...findings, started: errands.length, faults };
   } finally {
     await stop();
     await site.remove();
@@ -68,12 +63,13 @@ export async function runChaos(options: ChaosOptions): Promise<Report> {
 
 /** Each round starts a slice of the jobs and strikes while they run, so that the faults are spread over all of them. */
 async function storm(options: ChaosOptions, site: Site, posts: readonly Post[], apps: [App, App]) {
-  const { seed, jobs, only } = options;
+  const { seed, jobs } = options;
   const errands: Errand[] = [];
   const errors: string[] = [];
   const faults: Record<string, number> = {};
   let ended = 0;
   let endedAt = performance.now();
+  const deadline = endedAt + options.minutes * 60_000;
   const stuck = (): boolean => performance.now() - endedAt > STUCK_MS;
   const drainTo = async (unfinished: number): Promise<void> => {
     while (errands.length - ended > unfinished && !stuck()) await sleep(20);
@@ -83,12 +79,12 @@ async function storm(options: ChaosOptions, site: Site, posts: readonly Post[], 
   const blows: Record<string, (post: Post, random: (below: number) => number) => Promise<void>> = {
     SIGKILL: (post) => post.kill().then(() => post.fill()),
     // Most freezes outlast the lease.
-    SIGSTOP: (post, random) => post.freeze(LEASE_MS * (0.75 + random(8) / 4)),
+    SIGSTOP: (post, random) => post.freeze(sleep(LEASE_MS * (0.75 + random(8) / 4))),
   };
-  const kinds = only ? [only.fault] : [...Object.keys(blows), ...Object.keys(site.faults)];
+  const kinds = [...Object.keys(blows), ...Object.keys(site.faults)];
   const deck: string[] = [];
 
-  for (let round = 1; round <= options.faults && !stuck(); round++) {
+  for (let round = 1; round <= options.faults && !stuck() && performance.now() < deadline; round++) {
     const random = seeded(seed, `fault ${round}`);
     if (deck.length === 0) deck.push(...kinds);
     const [kind] = deck.splice(random(deck.length), 1) as [string];
@@ -98,7 +94,7 @@ async function storm(options: ChaosOptions, site: Site, posts: readonly Post[], 
 
     while (errands.length < (jobs * round) / options.faults) {
       const own = seeded(seed, errands.length);
-      const errand = planErrand(errands.length, own, only?.type);
+      const errand = planErrand(errands.length, own);
       errands.push(errand);
       runErrand(apps, errand, own)
         .catch((error) => error.code === "app-closed" || errors.push(error.stack))

@@ -1,4 +1,4 @@
-import { defineJob } from "jobwire";
+import { type App, defineJob } from "jobwire";
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
 import { countOf, echo, range, reaches, results, roundTrip } from "./helpers.js";
@@ -70,7 +70,7 @@ describe.each(stores)("prerequisites on $name", ({ open, database: create }) => 
     const parent = defineJob("parent", {
       run: (fails, job): Promise<void> => job.call("child", fails ? flaky : asleep, 0),
     });
-    const app = await open({ jobs: [parent, flaky, asleep] });
+    const app: App = await open({ jobs: [parent, flaky, asleep] });
     await app.work();
     await expect(app.result((await app.start(parent, true)).id)).rejects.toThrow(/Out of paper/);
     await expect(app.result((await app.start(parent, false)).id)).rejects.toThrow(/was cancelled/);

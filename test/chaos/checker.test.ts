@@ -1,0 +1,76 @@
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite from "better-sqlite3";
+import { defineJob } from "jobwire";
+import { expect, it } from "vitest";
+import { cleanup, sqlite } from "../support/index.js";
+import { check } from "./check.js";
+import type { Errand, Input } from "./evidence.js";
+import { bundleWorker, Post, scratchFolder } from "./fleet.js";
+import { chaosJobs } from "./jobs.js";
+import { sqliteSite } from "./site.js";
+
+function setUp() {
+  const folder = scratchFolder();
+  cleanup(() => rmSync(folder, { recursive: true }));
+  const { database } = sqliteSite(folder);
+  const trace = join(folder, "trace.jsonl");
+  writeFileSync(trace, "");
+  const broken = async (errands: Errand[] = []) => {
+    const { violations } = await check({ database, trace, errands, deaths: [], errors: [] });
+    return [...new Set(violations.map((violation) => violation.split(":")[0]))];
+  };
+  return { folder, database, trace, broken };
+}
+
+it("finds that a step and a transaction took effect twice when the fence is broken", async () => {
+  const { folder, database, trace, broken } = setUp();
+  const app = await sqlite.open({ database, jobs: chaosJobs(() => {}) });
+  const bundle = await bundleWorker(folder);
+  const preload = ["--import", new URL("broken-fence.mjs", import.meta.url).href];
+  const frozen = new Post(bundle, [database, trace, "1"], preload);
+  const rescuer = new Post(bundle, [database, trace, "1"]);
+  cleanup(() => Promise.all([frozen.kill(), rescuer.kill()]));
+  const { id } = await app.start("dozing", { n: 1 });
+  await frozen.fill();
+  await expect.poll(() => readFileSync(trace, "utf8")).toContain("entered");
+
+  // A worker that froze with the write lock would stop its rescuer too.
+  const lock = new Sqlite(database).exec("begin immediate");
+  const rescue = async () => {
+    await sleep(200);
+    lock.close();
+    await rescuer.fill();
+    await expect.poll(() => app.get(id), { timeout: 60_000 }).toMatchObject({ state: "scheduled", attempts: 2 });
+    expect(await broken()).toEqual(["stuck"]);
+  };
+  await frozen.freeze(rescue());
+  await expect.poll(broken).toEqual(["step", "transaction", "stuck"]);
+}, 120_000);
+
+it("finds each other kind of broken promise in evidence that has been tampered with", async () => {
+  const { database, trace, broken } = setUp();
+  const plain = defineJob("plain", { run: ({ n }: Input) => 2 * n });
+  const app = await sqlite.open({ database, jobs: [plain] });
+  await app.work();
+  const inputs = [["a"], ["a", "b"]].map((path, n) => ({ n, group: { path, limit: 1 } }));
+  const [one = "", two = ""] = (await app.startMany(plain, inputs)).map(({ id }) => id);
+  const seqs: number[] = [];
+  for await (const { seq } of app.events(two)) seqs.push(seq);
+  const outcome = { state: "succeeded", result: 2 };
+  const errand = { type: "plain", input: { n: 1 }, key: "k", ids: [two], doubts: 0, cancelled: false, seqs, outcome };
+
+  expect(await broken([errand])).toEqual([]);
+  expect(await broken([{ ...errand, ids: ["999"] }])).toEqual(["lost"]);
+  expect(await broken([{ ...errand, ids: [two, one] }])).toEqual(["key"]);
+  expect(await broken([{ ...errand, outcome: { state: "cancelled" } }])).toEqual(["outcome"]);
+  expect(await broken([{ ...errand, seqs: seqs.slice(1) }])).toEqual(["viewer"]);
+  expect(await broken([{ ...errand, seqs: [1, ...seqs] }])).toEqual(["viewer"]);
+
+  const overlapping = ["entered", "left", "returned"].flatMap((kind) =>
+    [one, two].map((job) => JSON.stringify({ kind, job, attempt: 1, step: "first", token: job })),
+  );
+  writeFileSync(trace, overlapping.join("\n"));
+  expect(await broken([errand])).toEqual(["group"]);
+});
