@@ -14,6 +14,8 @@ export const POLL_MS = 500;
 /** Rows of events that one viewer holds at a time. */
 const PAGE = 64;
 const UNREAD = -1;
+/** Then the feed lets go of its listener. A development server drops an app at each reload, and never closes it. */
+const IDLE_POLLS = 20;
 
 interface Page {
   tip: Tip | undefined;
@@ -36,7 +38,8 @@ export class Feed {
   readonly #waiting = new Set<Request>();
   /** Counts the moments at which something may have changed. */
   #version = 0;
-  #subscribed = false;
+  #unsubscribe: (() => void) | undefined;
+  #idlePolls = 0;
   #poll: NodeJS.Timeout | undefined;
   #reading: Promise<void> | undefined;
   #stale = false;
@@ -81,9 +84,12 @@ export class Feed {
     signal?.throwIfAborted();
     this.#core.closing.throwIfAborted();
     // Subscribe first: an event stored between the read and the subscription would never wake us.
-    if (!this.#subscribed) this.#core.store.subscribe((topic) => topic === "events" && this.refresh());
-    this.#subscribed = true;
-    this.#poll ??= setInterval(() => this.refresh(), POLL_MS);
+    this.#unsubscribe ??= this.#core.store.subscribe((topic) => topic === "events" && this.refresh());
+    this.#idlePolls = 0;
+    this.#poll ??= setInterval(() => {
+      this.refresh();
+      if (this.#waiting.size === 0 && ++this.#idlePolls >= IDLE_POLLS) this.close();
+    }, POLL_MS);
     this.#poll.ref();
     return new Promise((resolve, reject) => {
       const leaving =
@@ -138,8 +144,11 @@ export class Feed {
     }
   }
 
+  /** Until the next viewer comes. */
   close(): void {
     clearInterval(this.#poll);
+    this.#unsubscribe?.();
+    this.#poll = this.#unsubscribe = undefined;
   }
 }
 

@@ -51,21 +51,27 @@ export class Signals {
   subscribe(listener: (topic: Topic) => void): () => void {
     this.#listeners.add(listener);
     if (this.#config && !this.#client && !this.#closed) this.#listen(0);
-    return () => this.#listeners.delete(listener);
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size > 0) return;
+      this.#drop();
+      this.#client = undefined;
+    };
   }
 
   #listen(failures: number): void {
     const client = new pg.Client(this.#config);
     this.#client = client;
     let lost = false;
+    const over = (): boolean => lost || this.#closed || this.#client !== client;
     const replace = (): void => {
-      if (lost || this.#closed) return;
+      if (over()) return;
       lost = true;
       this.#drop();
       this.#timer = setTimeout(() => this.#listen(failures + 1), Math.min(5000, 100 * 2 ** failures)).unref();
     };
     const ping = (): void => {
-      if (lost || this.#closed) return;
+      if (over()) return;
       let answered = false;
       execute(client, sql`select 1`).then(() => (answered = true), replace);
       this.#timer = setTimeout(() => (answered ? ping() : replace()), PING_MS).unref();
