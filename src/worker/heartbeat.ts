@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { createRequire } from "node:module";
+import { dirname } from "node:path";
+import { fileURLToPath } from "node:url";
 import { Worker as Thread } from "node:worker_threads";
 import type { Core } from "../engine/core.js";
 import { ConfigError } from "../model/errors.js";
@@ -11,7 +13,8 @@ import type { Remote } from "../store/store.js";
 /** Text, so that no bundler can lose it. It loads its driver at its first beat, which a brief worker never reaches. */
 const THREAD = `
   const { parentPort, workerData } = require("node:worker_threads");
-  const { path, interval } = workerData;
+  const { setTimeout: sleep } = require("node:timers/promises");
+  const { path, interval, lease } = workerData;
   let { remote } = workerData;
   let connection, timer, stopped;
   const drivers = {
@@ -28,10 +31,18 @@ const THREAD = `
     },
     "better-sqlite3": {
       open() {
-        connection = new (require(path))(remote.connection, { timeout: Math.ceil(interval), fileMustExist: true });
-        connection.pragma("synchronous = normal");
+        connection = new (require(path))(remote.connection, { timeout: 0, fileMustExist: true });
       },
-      beat: () => connection.prepare(remote.text).run(remote.values),
+      // SQLite's own wait backs off so far that busy writers would starve it.
+      async beat() {
+        for (const until = performance.now() + lease; ; await sleep(2)) {
+          try {
+            return connection.exec("pragma synchronous = normal").prepare(remote.text).run(remote.values);
+          } catch (error) {
+            if (!/^SQLITE_BUSY/.test(error.code) || performance.now() > until) throw error;
+          }
+        }
+      },
       close: () => connection.close(),
     },
   };
@@ -81,7 +92,7 @@ export async function startHeartbeat({ store, lease, logger }: Core, beat: Sql):
 
   // The process's own flags and preloads, such as a TypeScript loader, would only slow the thread's start.
   const env = { ...process.env, NODE_OPTIONS: "" };
-  const thread = new Thread(THREAD, { eval: true, execArgv: [], env, workerData: { remote, path, interval } });
+  const thread = new Thread(THREAD, { eval: true, execArgv: [], env, workerData: { remote, path, interval, lease } });
   let lastFault = "";
   let standIn: Promise<unknown> | undefined;
   const fault = (message: string): void => {
@@ -107,8 +118,9 @@ export async function startHeartbeat({ store, lease, logger }: Core, beat: Sql):
 
 function driverPath(driver: Remote["driver"]): string {
   try {
-    // A bundle in CommonJS has no `import.meta`.
-    return createRequire(import.meta.url ?? __filename).resolve(driver);
+    // A bundle in CommonJS has no `import.meta`, and webpack fixes it at the path where the bundle was built.
+    const paths = [dirname(import.meta.url ? fileURLToPath(import.meta.url) : __filename), process.cwd()];
+    return createRequire(import.meta.url ?? __filename).resolve(driver, { paths });
   } catch (cause) {
     throw new ConfigError(
       `A worker's heartbeat thread needs the package "${driver}" on disk. Mark it as external in your bundler.`,
