@@ -91,9 +91,13 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     await store.transact(() => setPaused(queue, paused));
     store.announce("work");
   };
-  /** `get` and `result` take a definition first, for its types. */
+  /** `get` and `result` take a definition first, for its types. A job of another type is then unknown. */
   const typed = <Options>(values: unknown[]) =>
-    (typeof values[0] === "object" && values[0] !== null ? values.slice(1) : values) as [string, Options?];
+    (typeof values[0] === "object" && values[0] !== null ? values : [undefined, ...values]) as [
+      AnyJob | undefined,
+      string,
+      Options?,
+    ];
 
   let closing: Promise<void> | undefined;
   const close = async (timeout: Duration | undefined): Promise<void> => {
@@ -131,12 +135,12 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     start: starter.start.bind(starter) as App["start"],
     startMany: (job, inputs, given) => starter.startMany(job, inputs, given),
     get(...values: unknown[]) {
-      const [id, given] = typed<As>(values);
-      return commands.get(id, given?.as);
+      const [job, id, given] = typed<As>(values);
+      return commands.get(id, given?.as, job?.name);
     },
     result(...values: unknown[]) {
-      const [id, given] = typed<{ signal?: AbortSignal }>(values);
-      return commands.result(id, given?.signal);
+      const [job, id, given] = typed<{ signal?: AbortSignal }>(values);
+      return commands.result(id, given?.signal, job?.name);
     },
     events: (id, given = {}) => commands.events(id, given),
     history: (id, given) => commands.history(id, given?.as),

@@ -36,8 +36,9 @@ export class Commands {
     this.#feed = feed;
   }
 
-  async get(id: string, as?: Caller): Promise<JobStatus | undefined> {
+  async get(id: string, as?: Caller, type?: string): Promise<JobStatus | undefined> {
     const [job] = await this.#core.store.read(() => readJobs([parseId(id)]));
+    if (type !== undefined && job?.type !== type) return undefined;
     const role = job && (await roleOf(this.#core, as, job));
     return role && this.#show(job, role, as);
   }
@@ -76,9 +77,9 @@ export class Commands {
     yield* shownEvents(this.#feed, id, role, checkInteger(after, "after", 0), signal);
   }
 
-  async result(id: string, signal?: AbortSignal): Promise<unknown> {
+  async result(id: string, signal?: AbortSignal, type?: string): Promise<unknown> {
     if (parseId(id) === 0) throw unknownJob(id);
-    return this.#feed.result(parseId(id), signal);
+    return this.#feed.result(parseId(id), signal, type);
   }
 
   async history(id: string, as?: Caller): Promise<ReturnType<typeof historyOf>> {

@@ -66,9 +66,9 @@ export class Feed {
     }
   }
 
-  async result(id: number, signal?: AbortSignal): Promise<unknown> {
+  async result(id: number, signal?: AbortSignal, type?: string): Promise<unknown> {
     const { tip } = await this.#next(id, Number.POSITIVE_INFINITY, UNREAD, signal);
-    if (!tip) throw unknownJob(id);
+    if (!tip || tip.type !== (type ?? tip.type)) throw unknownJob(id);
     const { state, result, error } = resultOf(tip);
     if (state !== "succeeded") throw new JobFailedError(String(id), state, error);
     return result;

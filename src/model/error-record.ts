@@ -25,13 +25,22 @@ export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord 
     }
     if (typeof fields.message !== "string") record.message = repair(describe(thrown), MAX_TEXT_BYTES);
     const chain = [...seen, thrown];
-    const cause = thrown instanceof AggregateError ? (thrown.cause ?? thrown.errors[0]) : fields.cause;
+    const cause = causesOf(thrown).find((reason) => reason != null);
     if (cause !== undefined && !chain.includes(cause) && chain.length <= MAX_CAUSES) {
       record.cause = recordError(cause, chain);
     }
     return record;
   } catch {
     return { name: "Error", message: "Something was thrown that is not an Error and cannot be shown." };
+  }
+}
+
+/** What led to an error directly. Never throws, whatever was thrown. */
+export function causesOf(thrown: unknown): unknown[] {
+  try {
+    return [Object(thrown).cause, ...(thrown instanceof AggregateError ? thrown.errors : [])];
+  } catch {
+    return [];
   }
 }
 

@@ -55,7 +55,7 @@ function isJson(value: unknown, depth: number): boolean {
     for (const item of value as unknown[]) if (!isJson(item, depth + 1)) return false;
     return true;
   }
-  if (prototype !== Object.prototype) return false;
+  if (prototype !== Object.prototype || Object.getOwnPropertySymbols(value).length > 0) return false;
   for (const key in value) if (!isJson((value as Record<string, unknown>)[key], depth + 1)) return false;
   return true;
 }

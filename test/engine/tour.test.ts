@@ -62,3 +62,31 @@ describe.each(stores)("a tour of the engine on $name", ({ open }) => {
     await expect.poll(() => settled).toEqual(["succeeded"]);
   }, 15_000);
 });
+
+describe.each(stores)("mistakes on $name", ({ open }) => {
+  const echo = defineJob("echo", { run: (input) => input });
+
+  it("knows no job of another type than the definition given", async () => {
+    const other = defineJob("other", { run: () => 1 });
+    const app = await open({ jobs: [echo, other] });
+    await app.work();
+    const { id } = await app.start(echo, "text");
+    expect(await app.result(echo, id)).toBe("text");
+    expect(await app.get(other, id)).toBeUndefined();
+    await expect(app.result(other, id)).rejects.toMatchObject({ code: "unknown-job" });
+  });
+
+  it("refuses a symbol key, which JSON would drop", async () => {
+    const app = await open({ jobs: [echo] });
+    const refusal = { code: "unstorable-value", path: "input.inner" };
+    await expect(app.start(echo, { inner: { [Symbol("key")]: 1 } })).rejects.toMatchObject(refusal);
+  });
+
+  it("fails a job whose error throws when its cause is read", async () => {
+    const error = Object.defineProperty(new Error("odd"), "cause", { get: () => JSON.parse("") });
+    const odd = defineJob("odd", { run: (_, job) => job.step("throw", () => Promise.reject(error)) });
+    const app = await open({ jobs: [odd] });
+    await app.work();
+    await expect(app.result((await app.start(odd)).id)).rejects.toMatchObject({ cause: { message: "odd" } });
+  });
+});

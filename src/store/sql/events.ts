@@ -13,12 +13,12 @@ export function insertChunks(chunks: readonly Chunk[]): Program {
 }
 
 /** Where a job's events end. The outcome is there only for a finished job. */
-export type Tip = Pick<WholeJobRow, "id" | "seq" | "state" | "finishedAt" | "effect" | "error" | "result">;
+export type Tip = Pick<WholeJobRow, "id" | "type" | "seq" | "state" | "finishedAt" | "effect" | "error" | "result">;
 
 export function readTips(ids: readonly number[]): Program<Tip[]> {
   return all(sql`
-    select id, seq, state, finished_at, effect, error, result from jobwire.archive where id ${oneOf(ids)}
-    union all select id, seq, state, null, effect, null, null from jobwire.jobs where id ${oneOf(ids)}`);
+    select id, type, seq, state, finished_at, effect, error, result from jobwire.archive where id ${oneOf(ids)}
+    union all select id, type, seq, state, null, effect, null, null from jobwire.jobs where id ${oneOf(ids)}`);
 }
 
 export function readChunks(
