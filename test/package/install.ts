@@ -1,0 +1,42 @@
+import { execFile } from "node:child_process";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { tempDir } from "../support/index.js";
+
+export const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+
+/** Gives standard output. A failure's message holds that too, since compilers report there. */
+export async function run(cwd: string, command: string, ...args: string[]): Promise<string> {
+  const { stdout } = await promisify(execFile)(command, args, { cwd }).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  });
+  return stdout;
+}
+
+/** Builds and packs a copy of the checkout, whose own dist/ others may be using. Gives the tarball's path. */
+export async function pack(): Promise<string> {
+  const copy = tempDir();
+  for (const path of ["package.json", "tsconfig.json", "README.md", "LICENSE", "scripts", "src"]) {
+    cpSync(path, join(copy, path), { recursive: true });
+  }
+  symlinkSync(resolve("node_modules"), join(copy, "node_modules"));
+  await run(copy, "npm", "pack", "--offline", "--no-update-notifier");
+  return join(copy, `${manifest.name}-${manifest.version}.tgz`);
+}
+
+/** Makes a project of ./project and the tarball, which can reach only its declared dependencies and `others`. */
+export async function install(tarball: string, others: string[]): Promise<string> {
+  const project = tempDir();
+  cpSync(new URL("project", import.meta.url), project, { recursive: true });
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  const home = join(project, "node_modules", manifest.name);
+  mkdirSync(home, { recursive: true });
+  await run(home, "tar", "-xzf", tarball, "--strip-components=1");
+  for (const name of [...Object.keys(manifest.dependencies), ...others]) {
+    const link = join(project, "node_modules", name);
+    mkdirSync(dirname(link), { recursive: true });
+    symlinkSync(resolve("node_modules", name), link);
+  }
+  return project;
+}
