@@ -54,7 +54,7 @@ export function drafter(definition: AnyJob, given: StartOptions = {}, origin: Or
 
   /** What depends on the input. `value` is the schema's output. */
   const particular = (value: unknown): Template => {
-    const own: JobOptions = { ...options, group: groupOf(group?.(value), options.holder) };
+    const own: JobOptions = { ...options, group: groupOf(group?.(value, { rowId: shared.rowId }), options.holder) };
     if (concurrencyKey || rateLimit?.key) {
       own.limitKeys = {
         concurrency: concurrencyKey && checkName(concurrencyKey(value), "concurrency.key"),

@@ -1,5 +1,5 @@
 import type { Failure } from "../engine/wait.js";
-import { causesOf, type ErrorRecord, recordError } from "../model/error-record.js";
+import { type ErrorRecord, reasonsOf, recordError } from "../model/error-record.js";
 import { ConfigError, JobError, JobFailedError, TimeoutError } from "../model/errors.js";
 import { decodeOptional, encode, MAX_FIELDS_BYTES } from "../model/values.js";
 
@@ -48,7 +48,7 @@ function rebuild({ message, cause, ...fields }: ErrorRecord): Error {
 export function causesOf(error: unknown): Set<unknown> {
   const causes = new Set([error]);
   for (const link of causes) {
-    const reasons = causesOf(link);
+    const reasons = reasonsOf(link);
     for (const reason of reasons) if (reason != null) causes.add(reason);
   }
   return causes;

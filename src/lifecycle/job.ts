@@ -1,4 +1,4 @@
-import { causesOf } from "../model/error-record.js";
+import { reasonsOf } from "../model/error-record.js";
 import { ConfigError } from "../model/errors.js";
 import type { Logger } from "../model/logger.js";
 import { checkHookName, type Hook, type HookFunctions, type HookName, type HookTable, withHook } from "./hooks.js";
@@ -265,7 +265,7 @@ export class Job extends Interruptible {
     // A handler often passes on an abort in its own words, such as those of fetch.
     if (this.error != null)
       this.tracker.failed(
-        causesOf(this.error).includes(this.abortReason) ? (this.abortReason ?? this.error) : this.error,
+        reasonsOf(this.error).includes(this.abortReason) ? (this.abortReason ?? this.error) : this.error,
       );
   }
 

@@ -20,7 +20,7 @@ export interface LimitScope<Input> {
 
 /** Everything in a definition but its handler. `Input` is what the handler gets: the schema's output. */
 export interface JobSettings<Input = unknown, Result = unknown> {
-  group?(input: Input): Group | undefined;
+  group?(input: Input, job: { rowId: string | undefined }): Group | undefined;
   /** `attempts` includes the first. Without this, a thrown error is final. */
   retry?: { attempts: number; backoff?: Backoff };
   timeout?: Duration;

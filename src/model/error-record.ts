@@ -25,7 +25,7 @@ export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord 
     }
     if (typeof fields.message !== "string") record.message = repair(describe(thrown), MAX_TEXT_BYTES);
     const chain = [...seen, thrown];
-    const cause = causesOf(thrown).find((reason) => reason != null);
+    const cause = reasonsOf(thrown).find((reason) => reason != null);
     if (cause !== undefined && !chain.includes(cause) && chain.length <= MAX_CAUSES) {
       record.cause = recordError(cause, chain);
     }
@@ -36,7 +36,7 @@ export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord 
 }
 
 /** What led to an error directly. Never throws, whatever was thrown. */
-export function causesOf(thrown: unknown): unknown[] {
+export function reasonsOf(thrown: unknown): unknown[] {
   try {
     return [Object(thrown).cause, ...(thrown instanceof AggregateError ? thrown.errors : [])];
   } catch {

@@ -63,6 +63,15 @@ describe.each(stores)("a tour of the engine on $name", ({ open }) => {
   }, 15_000);
 });
 
+it.each(stores)("lets a row job choose its group by its row on $name", async ({ open }) => {
+  const sync = defineJob("sync", { table: "pages", group: (_, { rowId }) => rowId.split("/"), run() {} });
+  const app = await open({ jobs: [sync] });
+  const rows = ["docs", "docs/intro", "blog"];
+  const jobs = await app.startMany(sync, rows, (rowId) => ({ rowId }));
+  const states = await Promise.all(jobs.map(async ({ id }) => (await app.get(id)).state));
+  expect(states).toEqual(["ready", "blocked", "ready"]);
+});
+
 describe.each(stores)("mistakes on $name", ({ open }) => {
   const echo = defineJob("echo", { run: (input) => input });
 
