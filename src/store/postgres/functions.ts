@@ -109,8 +109,8 @@ export const FUNCTIONS = `
       return query
       update jobwire.jobs
       set worker = claimant, epoch = epoch + 1, started_at = coalesce(started_at, now), wake_at = now + r.deadline
-      where id = any (array(
-        select id from jobwire.jobs j
+      where ctid = any (array(
+        select ctid from jobwire.jobs j
         where ${CLAIMABLE} and j.lane = r.lane
           and (j.rank, j.tenant, j.id) >= (r.rank, r.tenant, r.id) and j.rank <= r."maxRank"
         order by rank, tenant, id limit wanted for update skip locked

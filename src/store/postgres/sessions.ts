@@ -84,6 +84,7 @@ export class Sessions {
         this.#onHealth();
         return value;
       } catch (error) {
+        if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.", { cause: error });
         if (signal?.aborted) {
           // Whoever still has the connection must never write through it again.
           broken = true;
@@ -95,7 +96,7 @@ export class Sessions {
           if (client && broken) giveUpAt ??= performance.now() + RESOLVE_MS;
           const failure = translate(error, broken);
           const excused = !client && this.#isOurDelay(message, performance.now() - began);
-          if (!this.#closed && !excused && (!client || !broken)) this.#onHealth(failure as Error);
+          if (!excused && (!client || !broken)) this.#onHealth(failure as Error);
           if (!excused && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
         } else if (!CONFLICT.test(code)) {
           throw options.lent ? error : translate(error, false);
