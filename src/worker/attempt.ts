@@ -21,6 +21,8 @@ export class Attempt implements Host, RecorderOwner {
   readonly options: JobOptions;
   readonly began = performance.now();
   context: Context | undefined = undefined;
+  /** Its position among the worker's running attempts. */
+  slot = 0;
   cancelled = false;
   stopping = false;
   /** Its verdict is with the writer. */

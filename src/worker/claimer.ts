@@ -2,12 +2,16 @@ import type { Core } from "../engine/core.js";
 import { claimThroughGates } from "../engine/gates.js";
 import { groupBy } from "../engine/unit.js";
 import type { Recorded } from "../job/recorder.js";
-import type { ClaimedJob } from "../store/rows.js";
+import type { ClaimedJob, Head } from "../store/rows.js";
 import { readJournals } from "../store/sql/steps.js";
 import type { Served } from "./lanes.js";
 import { Rotation } from "./rotation.js";
 
 export const MAX_CLAIM = 1000;
+/** Keeps a claim of the largest inputs to 128 MiB. */
+const MAX_BULKY_CLAIM = 32;
+/** How long a worker goes on without reading the lanes, in case word of new work is lost. */
+const RUN_MS = 100;
 /** A claim in doubt must be resolved, or its jobs would be left with a worker that does not know of them. */
 const PATIENT = { patient: true };
 
@@ -42,6 +46,11 @@ export class Claimer {
   readonly #rotation = new Rotation();
   /** How many gated jobs to look at beyond those wanted. It grows while they are found to be over their limits. */
   #lookahead = 0;
+  /**
+   * Where full claims from one tenant's only lane have got to. Until there is word of new work they go on from there,
+   * since reading the lane's front again means passing every job that is in flight.
+   */
+  #run: { head: Head; signals: number; until: number } | undefined;
 
   constructor(core: Core, worker: number, laneOf: (name: string) => Served | undefined) {
     this.#core = core;
@@ -49,11 +58,17 @@ export class Claimer {
     this.#laneOf = laneOf;
   }
 
-  /** `appetite` is asked after the lanes are read, when it is freshest. */
-  async claim(appetite: () => Appetite): Promise<Haul> {
+  /** `appetite` is asked after the lanes are read, when it is freshest. `signals` counts the word of new work. */
+  async claim(appetite: () => Appetite, signals: number): Promise<Haul> {
     const { store, moves, patience } = this.#core;
     const laneOf = (item: { lane: string }): Served => this.#laneOf(item.lane) as Served;
-    const served = (await store.move(() => moves.heads(this.#rotation.cursors), { readOnly: true })).filter(laneOf);
+    const run =
+      this.#run && performance.now() < this.#run.until && this.#run.signals === signals ? this.#run : undefined;
+    this.#run = undefined;
+    const { cursors } = this.#rotation;
+    const served = run ? [run.head] : (await store.move(() => moves.heads(cursors), { readOnly: true })).filter(laneOf);
+    const [only] = served;
+    const alone = served.length === 1 && only?.nextTenant === null && cursors[only.lane] === only.tenant;
     if (served.length === 0) return "nothing";
 
     for (
@@ -64,7 +79,7 @@ export class Claimer {
       const best = laneOf(planned[0] as { lane: string });
       const { free, eager } = appetite();
       const wanted = Math.min(
-        MAX_CLAIM,
+        best.bulky ? MAX_BULKY_CLAIM : MAX_CLAIM,
         best.mode === "eager" ? eager : best.mode === "suspect" ? Math.min(free, 1) : free,
       );
       if (wanted <= 0) return "no-slot";
@@ -88,6 +103,14 @@ export class Claimer {
       } else {
         const jobs = await store.move(() => moves.claim(claim), PATIENT);
         this.#rotation.served(jobs);
+        if (
+          alone &&
+          jobs.length === MAX_CLAIM &&
+          jobs.every((job) => job.rank === only.rank && job.tenant === only.tenant)
+        ) {
+          const head = { ...only, id: Math.max(...jobs.map((job) => job.id)) + 1 };
+          this.#run = { head, signals, until: run?.until ?? performance.now() + RUN_MS };
+        }
         if (jobs.length > 0) return this.#prepare(jobs);
       }
       heads = heads.filter((head) => !ranges.some((range) => range.lane === head.lane));

@@ -8,12 +8,18 @@ import type { Workshop } from "./workshop.js";
 const HORIZON_MS = 10;
 /** What it has not started after this time, it hands back. */
 const STALE_MS = 100;
+/** Quick handlers never yield. A turn of the event loop now and then lets the next claim run while they do. */
+const STARTS_PER_TURN = 100;
 /** A first-time suspect that lives this long lets the next begin, so that long jobs do not queue behind it for hours. */
 const PROBATION_MS = 2000;
 
 /** A worker's running attempts, and the jobs that it has claimed ahead for them. */
 export class Slots {
-  readonly running = new Set<Attempt>();
+  /**
+   * In no order. A Set would be the obvious choice, but each of its outgrown tables points to the next, so one that
+   * has grown old keeps every later attempt from being collected young. That doubled a worker's memory.
+   */
+  readonly running: Attempt[] = [];
   readonly #concurrency: number;
   readonly #shop: Workshop;
   readonly #laneOf: (name: string) => Served | undefined;
@@ -26,20 +32,30 @@ export class Slots {
   /** A moving average of how long an attempt takes. */
   #typicalMs: number | undefined;
   #lastClaim = 0;
+  readonly #startsPerTurn: number;
+  #startsLeft: number;
 
   constructor(concurrency: number, shop: Workshop, laneOf: (name: string) => Served | undefined, onFree: () => void) {
     this.#concurrency = concurrency;
     this.#shop = shop;
     this.#laneOf = laneOf;
     this.#onFree = onFree;
+    // SQLite works on this thread, so there is nothing to overlap, and each turn would cost a commit.
+    this.#startsPerTurn = shop.core.store.kind === "sqlite" ? Number.POSITIVE_INFINITY : STARTS_PER_TURN;
+    this.#startsLeft = this.#startsPerTurn;
   }
 
   get ahead(): readonly Work[] {
     return this.#ahead;
   }
 
+  /** Slots that no claimed job is waiting for. */
   get free(): number {
-    return this.#concurrency - this.running.size - this.#reserved;
+    return Math.max(0, this.#empty - this.#ahead.length);
+  }
+
+  get #empty(): number {
+    return this.#concurrency - this.running.length - this.#reserved;
   }
 
   /** Worth a claim: a slot is free, or the jobs ahead are running low. */
@@ -50,12 +66,12 @@ export class Slots {
   /** It at most quadruples from claim to claim, so a few quick jobs do not make it hoard slow ones. */
   get #target(): number {
     const expected = this.#typicalMs === undefined ? 0 : (this.#concurrency * HORIZON_MS) / this.#typicalMs;
-    return Math.floor(Math.min(MAX_CLAIM, expected, 4 * this.#lastClaim));
+    return Math.floor(Math.min(2 * MAX_CLAIM, expected, 4 * this.#lastClaim));
   }
 
   readonly appetite = (): Appetite => ({
     free: this.free,
-    eager: this.free + this.#target - this.#ahead.length,
+    eager: this.#empty + this.#target - this.#ahead.length,
     suspects: [...this.#suspects].every(
       ({ lane, began }) => lane.suspect === "once" && performance.now() - began > PROBATION_MS,
     ),
@@ -79,17 +95,26 @@ export class Slots {
   });
 
   #fill(): void {
-    while (this.free > 0 && this.#ahead.length > 0) {
+    while (this.#empty > 0 && this.#ahead.length > 0 && this.#startsLeft > 0) {
+      if (--this.#startsLeft === 0) setImmediate(this.#nextTurn);
       const job = this.#ahead.pop() as Work;
       const attempt = new Attempt(job, this.#laneOf(job.lane) as Served, this.#shop);
-      this.running.add(attempt);
+      attempt.slot = this.running.push(attempt) - 1;
       if (attempt.lane.suspect) this.#suspects.add(attempt);
       attempt.run(this.#done);
     }
   }
 
+  readonly #nextTurn = (): void => {
+    this.#startsLeft = this.#startsPerTurn;
+    this.#fill();
+    this.#onFree();
+  };
+
   readonly #done = (attempt: Attempt, took: number): void => {
-    this.running.delete(attempt);
+    const last = this.running.pop() as Attempt;
+    last.slot = attempt.slot;
+    if (last !== attempt) this.running[last.slot] = last;
     if (attempt.lane.suspect) this.#suspects.delete(attempt);
     this.#typicalMs = 0.9 * (this.#typicalMs ?? took) + 0.1 * took;
     this.#fill();

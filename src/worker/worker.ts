@@ -94,11 +94,11 @@ export class Worker implements Taker {
 
   /** It claims no more while outcomes queue behind a write, or it would outrun the database. */
   get #hasRoom(): boolean {
-    return this.#slots.hungry && this.#writer.backlog < MAX_CLAIM;
+    return this.#slots.hungry && this.#writer.backlog < 2 * MAX_CLAIM;
   }
 
   readonly #onRoom = (): void => {
-    if (this.#slots.running.size === 0) this.#onEmpty?.();
+    if (this.#slots.running.length === 0) this.#onEmpty?.();
     if (!this.#sated || !this.#hasRoom) return;
     this.#sated = false;
     this.#claiming.wake();
@@ -110,7 +110,7 @@ export class Worker implements Taker {
     const { work, cancels } = this.#signals;
     this.#idle = false;
     if (this.#inDoubt) await this.#returnStrays();
-    const haul = await this.#claimer.claim(this.#slots.appetite);
+    const haul = await this.#claimer.claim(this.#slots.appetite, work);
     if (haul === "not-yet") return NOT_YET_MS;
     if (haul === "nothing") {
       this.#idle = work === this.#signals.work;
@@ -203,9 +203,9 @@ export class Worker implements Taker {
     starter.takers.delete(this);
     const loops = Promise.all([this.#claiming.stop(), this.#upkeep.stop(), ...this.#handovers]);
     this.#slots.handBack(() => true);
-    for (const attempt of this.#slots.running) attempt.stop(reason);
+    for (const attempt of [...this.#slots.running]) attempt.stop(reason);
     this.#onRoom();
-    if (!(await within(timeout, empty))) for (const attempt of this.#slots.running) attempt.abandon(reason);
+    if (!(await within(timeout, empty))) for (const attempt of [...this.#slots.running]) attempt.abandon(reason);
 
     this.#watching.stop();
     this.#unsubscribe();

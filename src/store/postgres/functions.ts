@@ -1,6 +1,7 @@
-import { claimedColumns, FINISH_COLUMNS } from "../sql/jobs.js";
+import { FINISH_COLUMNS } from "../sql/jobs.js";
 import { REPLACE_STEP } from "../sql/steps.js";
 import { ID_BLOCK } from "../store.js";
+import { packed } from "./packing.js";
 
 export const NOW = "(date_part('epoch', clock_timestamp()) * 1000)::int8";
 
@@ -28,7 +29,8 @@ export const FUNCTIONS = `
   create sequence jobwire.ids increment by ${ID_BLOCK};
 
   -- A write leaves a receipt, by which a client that lost the reply learns whether it committed.
-  create table jobwire.receipts (token text collate "C" primary key, at int8 not null default ${NOW}, ids int8[]);
+  create table jobwire.receipts (token text collate "C" primary key, at int8 not null default ${NOW}, ids int8[])
+    with (toast_tuple_target = 8160);
 
   -- Rows to lock by name. Unlike advisory locks, any number fit in one transaction.
   create table jobwire.locks (name text collate "C" primary key, at int8 not null) with (fillfactor = 50);
@@ -92,33 +94,29 @@ export const FUNCTIONS = `
     where not exists (select from jobwire.paused where queue = head.lane::json ->> 1);
   end $$;
 
-  create function jobwire.claim(claimant int8, ranges json, wanted int)
-  returns table (
-    id int8, epoch int, attempt int, tenant text, lane text, rank int, input text, linked int2, stepped int2,
-    log_bytes int, revision int, options text, principal text, row_id text, row_table text, waited int8
-  ) ${HOT} as $$
+  create function jobwire.claim(claimant int8, ranges json, wanted int, out ids int8[], out jobs text) ${HOT} as $$
   #variable_conflict use_column
   declare
     now int8 := ${NOW};
     r record;
-    taken int;
   begin
+    ids := '{}';
     for r in
       select * from json_to_recordset(ranges) as (lane text, rank int, tenant text, id int8, "maxRank" int, deadline int8)
     loop
-      return query
-      update jobwire.jobs
-      set worker = claimant, epoch = epoch + 1, started_at = coalesce(started_at, now), wake_at = now + r.deadline
-      where ctid = any (array(
-        select ctid from jobwire.jobs j
-        where ${CLAIMABLE} and j.lane = r.lane
-          and (j.rank, j.tenant, j.id) >= (r.rank, r.tenant, r.id) and j.rank <= r."maxRank"
-        order by rank, tenant, id limit wanted for update skip locked
-      ))
-      returning ${claimedColumns("now")};
-      get diagnostics taken = row_count;
-      wanted := wanted - taken;
-      exit when wanted = 0;
+      with taken as (
+        update jobwire.jobs
+        set worker = claimant, epoch = epoch + 1, started_at = coalesce(started_at, now), wake_at = now + r.deadline
+        where ctid = any (array(
+          select ctid from jobwire.jobs j
+          where ${CLAIMABLE} and j.lane = r.lane
+            and (j.rank, j.tenant, j.id) >= (r.rank, r.tenant, r.id) and j.rank <= r."maxRank"
+          order by rank, tenant, id limit wanted - cardinality(ids) for update skip locked
+        ))
+        returning id, ${packed("now")} as job
+      )
+      select ids || array_agg(id), nullif(concat_ws(E'\\n', claim.jobs, string_agg(job, E'\\n')), '') into ids, jobs from taken;
+      exit when cardinality(ids) = wanted;
     end loop;
   end $$;
 
@@ -176,5 +174,6 @@ export const FUNCTIONS = `
       insert into jobwire.archive (${FINISH_COLUMNS}, result, state, finished_at)
       select *, 'succeeded', now from gone
     )
-    select unnest(ids) except select id from gone;
+    select job from unnest(ids) job
+    where (select count(*) from gone) < cardinality(ids) and job not in (select id from gone);
   end $$;`;

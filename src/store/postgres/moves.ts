@@ -1,19 +1,32 @@
 import { createHash } from "node:crypto";
 import { all, first, oneOf, raw, Sql, sql } from "../query.js";
-import type { ClaimedJob, Head } from "../rows.js";
-import { claimedColumns } from "../sql/jobs.js";
+import type { Head } from "../rows.js";
 import type { Moves } from "../store.js";
 import { NOW } from "./functions.js";
+import { packed, unpack } from "./packing.js";
 
 type Ids = { id: number }[];
 
-/** A call that must not run twice. After a lost reply, `recall` gives its rows again from the ids in its receipt. */
-export class Once extends Sql {
-  readonly recall: (ids: number[]) => Sql;
+/** What a receipt keeps of a call's rows, which it sees as `q`, and how to get from that to the answer again. */
+interface Receipt {
+  keep: Sql;
+  answer: Sql;
+  recall(ids: number[]): Sql;
+}
 
-  constructor(call: Sql, recall = (ids: number[]): Sql => sql`select unnest(${`{${ids}}`}::int8[]) as id`) {
+const OF_IDS: Receipt = {
+  keep: sql`array_agg(id)`,
+  answer: sql`id`,
+  recall: (ids) => sql`select unnest(${`{${ids}}`}::int8[]) as id`,
+};
+
+/** A call that must not run twice. After a lost reply, its receipt says that it ran, and what it gave. */
+export class Once extends Sql {
+  readonly receipt: Receipt;
+
+  constructor(call: Sql, receipt: Receipt = OF_IDS) {
     super(call.strings, call.values);
-    this.recall = recall;
+    this.receipt = receipt;
   }
 }
 
@@ -39,12 +52,14 @@ export const moves: Moves = {
     return all<Head>(sql`select * from jobwire.heads(${JSON.stringify(cursors)})`);
   },
 
-  claim({ worker, ranges, limit }) {
-    const recall = (ids: number[]): Sql =>
-      sql`select ${raw(claimedColumns(NOW))} from jobwire.jobs where id ${oneOf(ids)} and worker = ${worker}`;
-    return all<ClaimedJob>(
-      new Once(sql`select * from jobwire.claim(${worker}, ${json(ranges)}, ${limit}::int)`, recall),
+  *claim({ worker, ranges, limit }) {
+    const call = sql`select * from jobwire.claim(${worker}, ${json(ranges)}, ${limit}::int)`;
+    const recall = (ids: number[]): Sql => sql`
+      select string_agg(${raw(packed(NOW))}, E'\\n') as jobs from jobwire.jobs where id ${oneOf(ids)} and worker = ${worker}`;
+    const claimed = yield* first<{ jobs: string | null }>(
+      new Once(call, { keep: sql`ids`, answer: sql`jobs`, recall }),
     );
+    return unpack(claimed?.jobs);
   },
 
   *append({ jobs, chunks, drops, steps }) {

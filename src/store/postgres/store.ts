@@ -126,13 +126,13 @@ class PostgresStore implements Store {
     try {
       const withReceipt = sql`
         with q as materialized (${call}),
-          receipt as (insert into jobwire.receipts (token, ids) select ${token}, array_agg(id) from q)
-        select * from q`;
+          receipt as (insert into jobwire.receipts (token, ids) select ${token}, ${call.receipt.keep} from q)
+        select ${call.receipt.answer} from q`;
       return await execute(client, withReceipt, this.#direct);
     } catch (error) {
       if (!doubt || (error as { constraint?: string }).constraint !== "receipts_pkey") throw error;
       const ids = await execute(client, sql`select unnest(ids) as id from jobwire.receipts where token = ${token}`);
-      return execute(client, call.recall(ids.map((row) => (row as { id: number }).id)));
+      return execute(client, call.receipt.recall(ids.map((row) => (row as { id: number }).id)));
     }
   }
 

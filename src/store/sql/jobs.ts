@@ -42,12 +42,6 @@ export const WHOLE_JOB_SHAPE: Shape = { ...JOB_SHAPE, ...CARRIED, result: "text"
 export const JOB_COLUMNS = columns(JOB_SHAPE);
 const WHOLE_JOB_COLUMNS = columns(WHOLE_JOB_SHAPE);
 
-/** The columns of a `ClaimedJob`, given the time. */
-export function claimedColumns(now: string): string {
-  return `id, epoch, attempt, tenant, lane, rank, input, linked, stepped, log_bytes, revision, options, principal, row_id,
-    row_table, ${now} - ready_at as waited`;
-}
-
 /** The columns that a plain success keeps as they are. */
 export const FINISH_COLUMNS = `id, created_at, ready_at, started_at, rank, epoch, attempt, failures, crashes, seq, revision,
   log_bytes, stepped, effect, tenant, type, lane, key, principal, row_table, row_id, repository, coalesce_key, options,

@@ -22,23 +22,24 @@ export const TABLES = [
 
 /**
  * Unfinished jobs are in `jobs` and finished ones in `archive`, so history never slows a claim. A plain job pays for
- * two indexes in each; the partial ones cost it nothing. No index names a column that a claim changes.
+ * two indexes in each; the partial ones cost it nothing. No index names a column that a claim changes, and
+ * the indexed columns come first, since PostgreSQL walks to each of them on every update.
  */
 export function schema({ id, name, clustered, churning }: Spelling): string {
   const where = (terms: string[]): string => (terms.length > 0 ? `where ${terms.join(" and ")}` : "");
   const job = (table: string, storage: string, listed: string[]): string => `
     create table jobwire.${table} (
       id ${id} primary key,
-      created_at bigint not null, ready_at bigint not null, started_at bigint, finished_at bigint,
-      wake_at bigint, cancel_at bigint, worker bigint, parent_id bigint, root_id bigint,
-      rank integer not null, epoch integer not null default 0, attempt integer not null default 1,
+      rank integer not null, state ${name} not null, tenant ${name} not null, type ${name} not null, lane ${name} not null,
+      worker bigint, wake_at bigint, created_at bigint not null, ready_at bigint not null,
+      started_at bigint, finished_at bigint, cancel_at bigint, parent_id bigint, root_id bigint,
+      epoch integer not null default 0, attempt integer not null default 1,
       failures integer not null default 0, crashes integer not null default 0,
       seq integer not null default 0, revision integer not null default 0, log_bytes integer not null default 0,
       children integer not null default 0, asks integer not null default 0,
       linked smallint not null default 0, awaited smallint not null default 0, slotted smallint not null default 0,
       admitted smallint not null default 0, suspended smallint not null default 0,
       stepped smallint not null default 0, effect smallint not null default 0,
-      state ${name} not null, tenant ${name} not null, type ${name} not null, lane ${name} not null,
       key ${name}, principal ${name}, row_table ${name}, row_id ${name}, repository ${name},
       coalesce_key ${name}, gate ${name}, blocked_by text, ending text,
       options text, progress text, error text, metadata text, details text, result text, input text not null

@@ -1,11 +1,10 @@
 import { all, first, oneOf, type Program, perRow, raw, type Sql, sql } from "../query.js";
 import type { ClaimedJob, Head } from "../rows.js";
 import { insertChunks } from "../sql/events.js";
-import { claimedColumns, FINISH_COLUMNS, readClock } from "../sql/jobs.js";
+import { FINISH_COLUMNS, readClock } from "../sql/jobs.js";
 import { putSteps } from "../sql/steps.js";
 import type { Dialect, Moves } from "../store.js";
 
-const CLAIMED = raw(claimedColumns("(select now from clock)"));
 const KEPT = raw(FINISH_COLUMNS);
 const KEPT_OF_JOB = raw(FINISH_COLUMNS.replace(/\w+/g, "j.$&"));
 
@@ -66,7 +65,6 @@ export const moves: Moves = {
     for (const range of ranges) {
       if (claimed.length === limit) break;
       const more = yield* all<ClaimedJob>(sql`
-        with clock (now) as (values (${now}))
         update or fail jobwire.jobs set
           worker = ${worker}, epoch = epoch + 1, started_at = coalesce(started_at, ${now}),
           wake_at = ${range.deadline && now + range.deadline}
@@ -76,7 +74,8 @@ export const moves: Moves = {
             and (rank, tenant) >= (${range.rank}, ${range.tenant}) and rank <= ${range.maxRank}
           order by rank, tenant, id limit ${limit - claimed.length}
         )
-        returning ${CLAIMED}`);
+        returning id, epoch, attempt, tenant, lane, rank, input, linked, stepped, log_bytes, revision, options, principal,
+          row_id, row_table, ${now} - ready_at as waited`);
       claimed = claimed.concat(more);
     }
     return claimed;

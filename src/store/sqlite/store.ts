@@ -76,7 +76,9 @@ class SqliteStore implements Store {
     const create = await this.read(missing);
     if (!db.memory) {
       await this.#whenFree(() =>
-        db.exec("pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = 67108864"),
+        db.exec(
+          "pragma page_size = 8192; pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = 67108864",
+        ),
       );
     }
     if (!create) return;
