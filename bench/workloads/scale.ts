@@ -2,6 +2,7 @@ import { defineJob } from "jobwire";
 import { sql } from "../databases.js";
 import type { Context, Workload } from "../types.js";
 import { filler, openApp, runAll, startAll } from "./app.js";
+import { dashboard } from "./dashboard.js";
 import { draining } from "./drain.js";
 import { browserSize, idle, memory, storage, suspendedMemory } from "./footprint.js";
 import { listing } from "./listing.js";
@@ -57,6 +58,7 @@ export const scale: Workload[] = [
   },
   // Reads count as not growing when they are within a tenth.
   { name: "viewers", target: onBoth(0.9), contenders: () => ({ jobwire: viewing(1000), "10-viewers": viewing(10) }) },
+  { name: "dashboard", contenders: alone(dashboard) },
   { name: "cancel", contenders: alone(cancelling) },
   { name: "answer", contenders: alone(answering) },
   { name: "memory", contenders: alone(memory) },

@@ -112,7 +112,6 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
   const internals: Internals = {
     core,
     starter,
-    commands,
     viewing: new Viewing(core, feed),
     rowWatch: new RowWatch(core),
     closing: core.closing,

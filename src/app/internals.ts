@@ -1,4 +1,3 @@
-import type { Commands } from "../engine/commands.js";
 import type { Core } from "../engine/core.js";
 import type { RowWatch } from "../engine/row-watch.js";
 import type { Starter } from "../engine/starter.js";
@@ -11,7 +10,6 @@ import type { Caller } from "../model/job.js";
 export interface Internals {
   readonly core: Core;
   readonly starter: Starter;
-  readonly commands: Commands;
   readonly viewing: Viewing;
   readonly rowWatch: RowWatch;
   /** Aborted when the app closes. */

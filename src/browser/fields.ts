@@ -1,34 +1,10 @@
+import { choicesOf, type FormSchema } from "../model/form-schema.js";
 import { asText, h, humanize } from "./dom.js";
-
-/** The part of JSON Schema that has a control of its own. Anything else is typed as JSON. */
-export interface FormSchema {
-  type?: string | string[];
-  title?: string;
-  description?: string;
-  default?: unknown;
-  const?: unknown;
-  enum?: unknown[];
-  anyOf?: FormSchema[];
-  oneOf?: FormSchema[];
-  /** Beyond the standard formats, `"textarea"` and `"hidden"` choose those controls. */
-  format?: string;
-  properties?: Record<string, FormSchema>;
-  required?: string[];
-  minimum?: number;
-  maximum?: number;
-  minLength?: number;
-  maxLength?: number;
-}
 
 export interface Field {
   element: HTMLElement;
   /** `undefined` for an optional field that was left empty. */
   read(): unknown;
-}
-
-export interface Choice {
-  label: string;
-  value: unknown;
 }
 
 interface Place {
@@ -41,21 +17,6 @@ interface Place {
 const INPUT_TYPES: Record<string, string> = { date: "date", "date-time": "datetime-local", email: "email", uri: "url" };
 const LONG_TEXT = 200;
 
-/** Every value that the schema allows, where they can be listed. */
-export function choicesOf(schema: FormSchema): Choice[] | undefined {
-  if (schema.type === "boolean" && !("const" in schema)) {
-    return [
-      { label: "Yes", value: true },
-      { label: "No", value: false },
-    ];
-  }
-  const options: FormSchema[] = schema.enum?.map((value) => ({ const: value })) ??
-    schema.anyOf ??
-    schema.oneOf ?? [schema];
-  if (!options.every((option) => "const" in option)) return undefined;
-  return options.map((option) => ({ label: option.title ?? asText(option.const), value: option.const }));
-}
-
 export function fieldFor(schema: FormSchema, place: Place): Field {
   const filled = withoutNull(schema);
   if (filled) {
@@ -63,15 +24,20 @@ export function fieldFor(schema: FormSchema, place: Place): Field {
     return { element, read: () => read() ?? (place.required ? null : undefined) };
   }
   if (schema.format === "hidden") {
-    const element = h("input", { type: "hidden", name: place.path, value: asText(schema.default) });
+    const element = h("input", { type: "hidden", name: controlName(place.path), value: asText(schema.default) });
     return { element, read: () => schema.default };
   }
   if (schema.properties) return groupFor(schema, place);
   const { element, read } = controlFor(schema, place);
-  element.setAttribute("name", place.path);
+  element.setAttribute("name", controlName(place.path));
   const hint = schema.description && h("small", {}, schema.description);
   const label = h("label", { class: "jobwire-field" }, h("span", {}, schema.title ?? place.label), element, hint);
   return { element: label, read };
+}
+
+/** A control hides its form's own member of the same name, such as `children` or `remove`. */
+function controlName(path: string): string {
+  return path in HTMLFormElement.prototype ? `_${path}` : path;
 }
 
 /** For a schema of one thing or `null`, the thing. */

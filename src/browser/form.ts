@@ -1,5 +1,6 @@
+import { choicesOf, type FormSchema } from "../model/form-schema.js";
 import { asText, h, humanize, setText } from "./dom.js";
-import { choicesOf, type FormSchema, fieldFor } from "./fields.js";
+import { fieldFor } from "./fields.js";
 
 export type { FormSchema };
 

@@ -1,4 +1,4 @@
-import type { FormSchema } from "./fields.js";
+import type { FormSchema } from "../model/form-schema.js";
 
 /** One field of a `<jobwire-log>` form. */
 export interface LogField {

@@ -32,7 +32,7 @@ export function advance<Result>(view: JobView<Result>, event: WireEvent<Result>)
     case "log":
       return { ...view, log: [...view.log.slice(1 - LOG_LINES), event] };
     case "data": {
-      const kept = view.output.filter(({ step, run }) => step !== event.step || run >= event.run);
+      const kept = view.output.filter(({ step, run }) => step === undefined || step !== event.step || run >= event.run);
       return { ...view, output: [...kept, event] };
     }
     case "status": {

@@ -1,23 +1,10 @@
 import { confirm, isCancel, log, multiselect, select, text } from "@clack/prompts";
 import { recordError } from "../model/error-record.js";
+import { type Choice, choicesOf, type FormSchema } from "../model/form-schema.js";
 import type { Question } from "../model/job.js";
 import { describeQuestion } from "./describe.js";
 import { parseJson } from "./json-input.js";
 import { printable, toJson } from "./terminal.js";
-
-/** As much of JSON Schema as picks a prompt. The job's own schema judges the answer. */
-interface Shape {
-  type?: string;
-  title?: string;
-  description?: string;
-  default?: unknown;
-  const?: unknown;
-  enum?: unknown[];
-  anyOf?: Shape[];
-  items?: Shape;
-  properties?: Record<string, Shape>;
-  required?: string[];
-}
 
 class Dismissed extends Error {}
 
@@ -50,7 +37,7 @@ async function given<T>(prompt: Promise<T>): Promise<Exclude<T, symbol>> {
   return value as Exclude<T, symbol>;
 }
 
-async function read(shape: Shape, label: string, required: boolean, signal: AbortSignal): Promise<unknown> {
+async function read(shape: FormSchema, label: string, required: boolean, signal: AbortSignal): Promise<unknown> {
   const hint = shape.description ?? shape.title;
   const message = hint ? `${label} (${printable(hint)})` : label;
   if (shape.properties && required) {
@@ -66,12 +53,12 @@ async function read(shape: Shape, label: string, required: boolean, signal: Abor
     return given(confirm({ message, initialValue: shape.default === true, signal }));
   }
 
-  const choices = choicesOf(shape);
+  const choices = optionsOf(shape);
   if (choices) {
     const options = required ? choices : [{ value: undefined, label: "(leave out)" }, ...choices];
     return given(select<unknown>({ message, options, initialValue: shape.default, signal }));
   }
-  const many = shape.items && choicesOf(shape.items);
+  const many = shape.items && optionsOf(shape.items);
   if (many) return given(multiselect<unknown>({ message, options: many, required: false, signal }));
 
   const typed = shape.type === "string" || shape.type === "number" || shape.type === "integer";
@@ -81,11 +68,6 @@ async function read(shape: Shape, label: string, required: boolean, signal: Abor
   return shape.type === "string" ? line : parseJson(line, "answer");
 }
 
-function choicesOf(shape: Shape): { value: unknown; label: string }[] | undefined {
-  const members = shape.anyOf ?? [shape];
-  const values = members.map(
-    (member) => member.enum ?? ("const" in member ? [member.const] : member.type === "boolean" && [true, false]),
-  );
-  if (!values.every(Boolean)) return undefined;
-  return values.flat().map((value) => ({ value, label: typeof value === "string" ? printable(value) : toJson(value) }));
+function optionsOf(shape: FormSchema): Choice[] | undefined {
+  return choicesOf(shape)?.map(({ label, value }) => ({ label: printable(label), value }));
 }

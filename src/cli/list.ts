@@ -3,11 +3,12 @@ import type { App, ListedJob, ListPage, ListQuery } from "../index.js";
 import { milliseconds } from "../model/duration.js";
 import { STATES } from "../model/job.js";
 import { STATUSES } from "../model/listing.js";
+import { toPlainPage } from "../model/values.js";
 import { describeDetail } from "./describe.js";
 import { parseJson } from "./json-input.js";
 import { withApp } from "./open-app.js";
 import { commaSeparated, type Globals, integer, repeated } from "./options.js";
-import { columns, fit, note, paint, print, printable, STATE_STYLES, toJson } from "./terminal.js";
+import { columns, fit, note, paint, print, printable, STATE_STYLES } from "./terminal.js";
 
 type Query = ListQuery & { tenant?: string };
 
@@ -57,7 +58,7 @@ export function addListCommand(program: Command): void {
     };
     return withApp(flags as Globals, "data", async (app) => {
       const page = await collect(app, query, flags.limit);
-      if (flags.json) return print(toJson(page));
+      if (flags.json) return print(printable(JSON.stringify(toPlainPage(page))));
       if (!process.stdout.isTTY) for (const job of page.jobs) print(cellsOf(job).join("\t"));
       else if (page.jobs.length > 0) printTable(page.jobs);
       else note(query.states || query.statuses ? "No job matches." : "No job matches. --all adds the finished ones.");

@@ -51,6 +51,10 @@ export function drafter(definition: AnyJob, given: StartOptions = {}, origin: Or
   const { group, coalesce, concurrency, rateLimit } = definition;
   const concurrencyKey = typeof concurrency === "object" ? concurrency.key : undefined;
   const coalesces = coalesce !== undefined && shared.parentId === undefined;
+  if (coalesces && (shared.key !== undefined || options.after)) {
+    const message = `"${definition.name}" coalesces, so a start may merge into another, and cannot have its own`;
+    throw new InvalidInputError(options.after ? "after" : "key", message);
+  }
 
   /** What depends on the input. `value` is the schema's output. */
   const particular = (value: unknown): Template => {
@@ -114,10 +118,6 @@ function jobOptions(definition: AnyJob, given: StartOptions): JobOptions {
   const { after = [], ifPrerequisiteFails = "fail" } = given;
   if (!Array.isArray(after)) throw new InvalidInputError("after", "expected an array of job ids");
   for (const id of after) if (parseId(id) === 0) throw unknownJob(id);
-  if (definition.coalesce && (given.key !== undefined || after.length > 0)) {
-    const message = `"${definition.name}" coalesces, so a start may merge into another, and cannot have its own`;
-    throw new InvalidInputError(after.length > 0 ? "after" : "key", message);
-  }
   const lenient = checkChoice(ifPrerequisiteFails, "ifPrerequisiteFails", ["fail", "run"]) === "run";
   return {
     expiresAt: optional(given.expiresAt, "expiresAt", checkTime),

@@ -13,7 +13,7 @@ import {
 } from "../store/sql/gates.js";
 import { readClock } from "../store/sql/jobs.js";
 import { isWithdrawn, type Limit, limitsOf, narrownessOf } from "./limits.js";
-import { groupBy, type Held, idsOf, type Unit } from "./unit.js";
+import { groupBy, type Held, idsOf, type Unit, unbegin } from "./unit.js";
 
 /** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
 const RECHECK_MS = 5000;
@@ -101,7 +101,7 @@ export function* claimThroughGates(
     const own = (limits[index] as Limit[]).map((limit) => gates.get(limit.name) as Gate);
     const full = own.find((gate) => gate.room === 0);
     if (full || jobs.length === wanted) {
-      if (job.startedAt !== null && job.startedAt >= unit.now) job.startedAt = null;
+      unbegin(job);
       if (!full) unit.ready(job);
       else {
         unit.block(job, "limit");

@@ -8,7 +8,7 @@ import { changeLane, parseLane } from "./lane.js";
 import { optionsOf } from "./options.js";
 import { nextAttempt } from "./reopen.js";
 import { suspendJobs } from "./suspend.js";
-import { type Held, idsOf, type Unit } from "./unit.js";
+import { type Held, idsOf, type Unit, unbegin } from "./unit.js";
 import type { Wait } from "./wait.js";
 
 const CRASHES_TO_QUARANTINE = 3;
@@ -44,7 +44,7 @@ export function* settle(unit: Unit, endings: readonly Ending[]): Program {
     if (!job || job.worker === null || job.epoch !== epoch) continue;
     if (demand !== undefined) job.lane = changeLane(job.lane, { demand: demand ?? optionsOf(job).execution });
     if (verdict.kind === "failed") for (const name of verdict.forget ?? []) forgotten.push({ jobId: id, name });
-    if (verdict.kind === "returned" && !verdict.begun && !job.stepped) job.startedAt = null;
+    if (verdict.kind === "returned" && !verdict.begun) unbegin(job);
 
     if (verdict.kind === "succeeded") {
       job.result = verdict.result;

@@ -92,7 +92,7 @@ export class Unit {
 
   ready(job: Held): void {
     if (job.state !== "ready" && job.state !== "scheduled") job.readyAt = this.now;
-    job.readyAt = Math.min(job.readyAt, this.now);
+    job.readyAt = Math.max(Math.min(job.readyAt, this.now), (job.startedAt ?? -1) + 1);
     this.#place(job, "ready", null, null);
     job.suspended = 0;
     this.topics.add("work");
@@ -176,6 +176,11 @@ function changesOf(entries: readonly Entry[]): Changes {
 /** It has ended, or is only waiting for its children to stop. */
 export function isOver(job: JobRow): boolean {
   return job.ending !== null || isFinal(job.state);
+}
+
+/** Undoes a claim that led to nothing. A job that had begun before it became ready again after that beginning. */
+export function unbegin(job: Held): void {
+  if (job.startedAt !== null && job.startedAt >= job.readyAt) job.startedAt = null;
 }
 
 /** Only a job that has never begun can expire. */

@@ -4,6 +4,7 @@ import type { AnyJob } from "../model/definition.js";
 import { milliseconds } from "../model/duration.js";
 import { ConfigError } from "../model/errors.js";
 import type { Caller } from "../model/job.js";
+import { LONGEST_TIMEOUT } from "../model/timer.js";
 import { fullCaller, signedIn } from "./caller.js";
 import { type Env, nodeOrigins, type Site } from "./context.js";
 import { csrfToken, guardWrites } from "./csrf.js";
@@ -24,8 +25,6 @@ export interface Handler {
   /** The caller's token, for a page that the server renders to put in `data-jobwire-csrf`. */
   csrfToken(caller: Caller): Promise<string>;
 }
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export function createHandler<Jobs extends AnyJob, Extras>(app: App<Jobs, Extras>, options: HandlerOptions): Handler {
   const site = siteOf(app, options);
@@ -91,7 +90,7 @@ export function siteOf(app: App, options: HandlerOptions): Site {
     authenticate,
     basePath: new URL(basePath, "http://host").pathname.replace(/\/$/, ""),
     maxJobsPerCaller,
-    reauthorizeMs: Math.min(milliseconds(reauthorizeEvery, "reauthorizeEvery"), LONGEST_TIMER_MS),
+    reauthorizeMs: Math.min(milliseconds(reauthorizeEvery, "reauthorizeEvery"), LONGEST_TIMEOUT),
     onError: options.onError ?? ((error) => console.error(error)),
   };
 }

@@ -3,6 +3,7 @@ import { type Duration, milliseconds } from "../model/duration.js";
 import { InvalidInputError } from "../model/errors.js";
 import { checkListQuery } from "../model/list-query.js";
 import type { ListPage, ListQuery } from "../model/listing.js";
+import { LONGEST_TIMEOUT } from "../model/timer.js";
 import { queryEndpoint } from "./endpoint.js";
 import { RemoteError, readPage } from "./response.js";
 
@@ -23,13 +24,11 @@ export interface ListClient {
   list(query?: ListQuery, options?: { signal?: AbortSignal }): Promise<ListPage>;
 }
 
-const LONGEST_TIMER = 2 ** 31 - 1;
-
 /** Checks its options and connects to nothing. The client holds no resources, so it has no `close`. */
 export function createListClient(options: ListClientOptions): ListClient {
   checkFields(options, "options", ["url", "basePath", "fetch", "headers", "timeout"]);
   const endpoint = queryEndpoint(options.url, options.basePath);
-  const timeout = Math.min(milliseconds(options.timeout ?? "30s", "timeout"), LONGEST_TIMER);
+  const timeout = Math.min(milliseconds(options.timeout ?? "30s", "timeout"), LONGEST_TIMEOUT);
   const headers = jsonHeaders(options.headers);
   const send = options.fetch;
 

@@ -1,4 +1,4 @@
-const LONGEST_TIMEOUT = 2 ** 31 - 1;
+export const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 /** `setTimeout` for any length of time. Returns a function that cancels it. */
 export function later(ms: number, callback: () => void): () => void {

@@ -6,7 +6,7 @@ export const MAX_VALUE_BYTES = 4 * 1024 * 1024;
 export const MAX_FIELDS_BYTES = 64 * 1024;
 const MAX_DEPTH = 100;
 /** Shared objects and sparse arrays are small when stored, and can be vast as JSON. */
-const MAX_PLAIN_NODES = 2 * MAX_VALUE_BYTES;
+const MAX_PLAIN_NODES = 4 * MAX_VALUE_BYTES;
 /** Marks devalue's format. No JSON text starts with it. */
 const RICH = "~";
 
@@ -126,6 +126,11 @@ export function toPlain(value: unknown): unknown {
     return copy;
   };
   return plain(value);
+}
+
+/** A page of jobs, each converted by itself so that large ones cannot use up what is allowed to the rest. */
+export function toPlainPage<Page extends { jobs: readonly unknown[] }>(page: Page): object {
+  return { ...page, jobs: page.jobs.map((job) => toPlain(job)) };
 }
 
 function base64(bytes: Uint8Array): string {

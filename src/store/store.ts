@@ -49,6 +49,9 @@ export interface WriteOptions {
   readOnly?: boolean;
 }
 
+/** For a worker's calls: a claim in doubt must be resolved, and what was held during an outage must be stored. */
+export const PATIENT: WriteOptions = { patient: true };
+
 export class Contended extends Error {}
 
 /** A transaction of a query builder, as `fromKysely` and its like give it. */
@@ -82,8 +85,8 @@ export interface Store {
   subscribe(listener: (topic: Topic) => void): () => void;
   /** Nothing where no other connection can reach the database. */
   remote(statement: Sql): Promise<Remote | undefined>;
-  /** Housekeeping of the store's own. `churned` says that many jobs have passed through. */
-  tidy(churned: boolean): Promise<void>;
+  /** Housekeeping of the store's own. `churned` says that many jobs have passed through. Gives whether more is left. */
+  tidy(churned: boolean): Promise<boolean>;
   close(): Promise<void>;
 }
 

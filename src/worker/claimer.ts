@@ -4,6 +4,7 @@ import { groupBy } from "../engine/unit.js";
 import type { Recorded } from "../job/recorder.js";
 import type { ClaimedJob, Head } from "../store/rows.js";
 import { readJournals } from "../store/sql/steps.js";
+import { PATIENT } from "../store/store.js";
 import type { Served } from "./lanes.js";
 import { Rotation } from "./rotation.js";
 
@@ -12,8 +13,6 @@ export const MAX_CLAIM = 1000;
 const MAX_BULKY_CLAIM = 32;
 /** How long a worker goes on without reading the lanes, in case word of new work is lost. */
 const RUN_MS = 100;
-/** A claim in doubt must be resolved, or its jobs would be left with a worker that does not know of them. */
-const PATIENT = { patient: true };
 
 /** A job that is claimed, with what it needs to run. */
 export interface Work extends ClaimedJob {

@@ -86,8 +86,10 @@ export class Slots {
   /** Bound to the worker's own context, so that a starter's AsyncLocalStorage never reaches a handler. */
   readonly add: (jobs: readonly Work[]) => void = AsyncResource.bind((jobs: readonly Work[]) => {
     this.#lastClaim = jobs.length;
-    const urgent =
-      (jobs[0]?.rank ?? 0) < (this.#ahead[0]?.rank ?? 0) || this.#laneOf(jobs[0]?.lane ?? "[]")?.mode !== "eager";
+    const { rank, lane } = jobs[0] as Work;
+    // Left at the back, they would wait out every job of a higher priority, where no other worker could take them.
+    this.handBack((job) => job.rank > rank);
+    const urgent = this.#laneOf(lane)?.mode !== "eager";
     this.#ahead = urgent ? [...this.#ahead, ...jobs.toReversed()] : [...jobs.toReversed(), ...this.#ahead];
     this.#fill();
     clearTimeout(this.#stale);
@@ -133,6 +135,6 @@ export class Slots {
     if (back.length === 0) return;
     this.#ahead = this.#ahead.filter((job) => !chosen(job));
     if (this.#ahead.length === 0) clearTimeout(this.#stale);
-    for (const { id, epoch } of back) this.#shop.writer.end({ id, epoch, verdict: { kind: "returned", begun: false } });
+    this.#shop.writer.handBack(back);
   }
 }

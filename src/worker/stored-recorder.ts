@@ -10,6 +10,7 @@ import type { ProgressLevel } from "../model/progress.js";
 import type { Step } from "../store/rows.js";
 import { holdsClaim, readResults } from "../store/sql/jobs.js";
 import { putSteps, readValues } from "../store/sql/steps.js";
+import { PATIENT } from "../store/store.js";
 import { Outbox, type OutboxOwner } from "./outbox.js";
 import type { Workshop } from "./workshop.js";
 import { claimLost } from "./writer.js";
@@ -18,8 +19,6 @@ export interface RecorderOwner extends OutboxOwner {
   readonly options: JobOptions;
   readonly stopping: boolean;
 }
-
-const PATIENT = { patient: true };
 
 /** An attempt's line to the store. */
 export class StoredRecorder implements Recorder {

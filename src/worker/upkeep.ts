@@ -3,7 +3,7 @@ import { POLL_MS } from "../engine/feed.js";
 import { type Keep, sweep } from "../engine/retention.js";
 import type { Scheduler } from "../engine/schedules.js";
 import { rescue, wakeDueGates, wakeDueJobs } from "../engine/upkeep.js";
-import { deadWorkers, readAgenda } from "../store/sql/workers.js";
+import { deadWorkers, isSteady, readAgenda } from "../store/sql/workers.js";
 import { Loop } from "./loop.js";
 
 const SWEEP_MS = 60_000;
@@ -78,10 +78,12 @@ export class Upkeep {
   }
 
   async #tidyStore(): Promise<number> {
+    const { store, lease } = this.#duties.core;
     const churned = this.#claimed >= CHURN;
+    // Just after a long outage, writes in doubt have yet to look for their receipts.
+    if (!churned && !(await store.read(() => isSteady(this.#worker)))) return Math.min(lease, SWEEP_MS);
     if (churned) this.#claimed = 0;
-    await this.#duties.core.store.tidy(churned);
-    return SWEEP_MS;
+    return (await store.tidy(churned)) ? 0 : SWEEP_MS;
   }
 
   async stop(): Promise<void> {

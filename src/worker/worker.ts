@@ -110,7 +110,11 @@ export class Worker implements Taker {
     const { work, cancels } = this.#signals;
     this.#idle = false;
     if (this.#inDoubt) await this.#returnStrays();
-    const haul = await this.#claimer.claim(this.#slots.appetite, work);
+    const haul = await this.#claimer.claim(this.#slots.appetite, work).catch((error) => {
+      // It may have failed after its jobs were claimed.
+      this.doubt();
+      throw error;
+    });
     if (haul === "not-yet") return NOT_YET_MS;
     if (haul === "nothing") {
       this.#idle = work === this.#signals.work;
@@ -128,9 +132,8 @@ export class Worker implements Taker {
   }
 
   #accept(jobs: Work[]): void {
-    if (this.#stopping) {
-      for (const { id, epoch } of jobs) this.#writer.end({ id, epoch, verdict: { kind: "returned", begun: false } });
-    } else if (jobs.length > 0) this.#slots.add(jobs);
+    if (this.#stopping) this.#writer.handBack(jobs);
+    else if (jobs.length > 0) this.#slots.add(jobs);
   }
 
   reserve({ lane, state }: Template): ReturnType<Taker["reserve"]> {
@@ -161,18 +164,17 @@ export class Worker implements Taker {
   /** Nobody would rescue a job from a live worker. This runs between claims, so it knows of every other one. */
   async #returnStrays(): Promise<void> {
     await Promise.all(this.#handovers);
-    const held = [...this.#slots.ahead, ...[...this.#slots.running].map((attempt) => attempt.claimed)];
+    const held = [...this.#slots.ahead, ...this.#slots.running.map((attempt) => attempt.claimed)];
     const known = new Set(held.map((job) => job.id));
     await this.#writer.settled();
-    for (const { id, epoch } of await this.#supplies.core.store.read(() => claimsOf(this.#id))) {
-      if (!known.has(id)) this.#writer.end({ id, epoch, verdict: { kind: "returned", begun: false } });
-    }
+    const claims = await this.#supplies.core.store.read(() => claimsOf(this.#id));
+    this.#writer.handBack(claims.filter(({ id }) => !known.has(id)));
     this.#inDoubt = false;
   }
 
   /** Looks for cancels and lost claims. Signals only hasten this. */
   async #watch(): Promise<number> {
-    const attempts = [...this.#slots.running].filter((attempt) => !attempt.ended);
+    const attempts = this.#slots.running.filter((attempt) => !attempt.ended);
     const asked = new Set([...attempts.map((attempt) => attempt.claimed), ...this.#slots.ahead]);
     if (asked.size === 0) return POLL_MS;
     const rows = await this.#supplies.core.store.read(() => readClaims([...asked].map((job) => job.id)));

@@ -9,10 +9,9 @@ import { report } from "../model/logger.js";
 import type { Append, ClaimedJob, Finish } from "../store/rows.js";
 import { lockJobs } from "../store/sql/jobs.js";
 import type { WriteOptions } from "../store/store.js";
+import { PATIENT } from "../store/store.js";
 import type { Outbox, Parcel } from "./outbox.js";
 
-/** What is held while the database is away is stored when it is back. */
-const PATIENT = { patient: true };
 const RETRY_MS = 1000;
 
 interface Success extends Finish {
@@ -67,6 +66,11 @@ export class Writer {
 
   end(ending: Ending): void {
     this.#endings.add(ending);
+  }
+
+  /** For jobs that were claimed and have not begun. */
+  handBack(jobs: readonly { id: number; epoch: number }[]): void {
+    for (const { id, epoch } of jobs) this.end({ id, epoch, verdict: { kind: "returned", begun: false } });
   }
 
   async idle(): Promise<void> {

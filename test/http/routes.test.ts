@@ -1,4 +1,4 @@
-import { JobError } from "jobwire";
+import { defineJob, JobError } from "jobwire";
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
 import { eventsOf, openSite, untilAsking } from "./site.js";
@@ -33,6 +33,28 @@ describe.each(stores)("the job routes on $name", (store) => {
     expect(await refusal("closed", { input: {} })).toEqual([403, "forbidden", undefined]);
     expect((await app.list()).jobs).toEqual([]);
     expect((await as("root").post("/v1/start/closed", { input: { secretField: "" } })).status).toBe(202);
+  });
+
+  it("refuses a key for a job that coalesces, which could not keep it", async () => {
+    const merging = defineJob("merging", { coalesce: { key: () => "all" }, run() {} });
+    const { as } = await openSite(store, { workers: 0, app: { jobs: [merging] } as never });
+    const { status, body } = await as("root").post("/v1/start/merging", { idempotencyKey: "k" });
+    expect([status, body.error.issues[0].path]).toEqual([400, "key"]);
+  });
+
+  it("lists a page whole, however large its rows", async () => {
+    const { app, as } = await openSite(store, { workers: 0 });
+    const { tenant } = (await as("root").get("/v1/caller")).body;
+    const prompt = "x".repeat(60_000);
+    await app.startMany("double", Array(150).fill({ n: 1 }), { metadata: { prompt }, tenant });
+    let listed = 0;
+    for (let page = { nextPageToken: undefined }; listed === 0 || page.nextPageToken; listed += page.jobs.length) {
+      page = (
+        await as("root").post(`/v1/tenants/${tenant}/jobs/query`, { pageSize: 200, pageToken: page.nextPageToken })
+      ).body;
+      expect(new Set(page.jobs.map((job) => job.prompt?.length))).toEqual(new Set([prompt.length]));
+    }
+    expect(listed).toBe(150);
   });
 
   it("keeps each caller's keys apart from another's and from the server's", async () => {

@@ -1,3 +1,4 @@
+import Sqlite from "better-sqlite3";
 import type { App } from "jobwire";
 import type { ClientBase } from "pg";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -30,8 +31,11 @@ async function explained<T>(app: App, query: object, explain: (effect: Sql | Per
 describe("on SQLite", () => {
   let app: App;
   beforeAll(async () => {
-    app = await sqlite.open({});
-    await populate(app, JOBS);
+    const database = await sqlite.database();
+    await populate(await sqlite.open({ database }), JOBS);
+    // A user who shares the file may analyze it at any time.
+    new Sqlite(database).exec("analyze").close();
+    app = await sqlite.open({ database });
   });
 
   test.each(INDEXED)("a page of %s only searches indexes", async (_, query, index) => {

@@ -18,13 +18,18 @@ export function packed(now: string): string {
   )`;
 }
 
+/** A piece of a split keeps the whole text alive, and workers remember lanes and tenants for long. */
+function copy(piece: string): string {
+  return Buffer.from(piece).toString();
+}
+
 export function unpack(text: string | null | undefined): ClaimedJob[] {
   const fields = text?.split("\n") ?? [];
   const jobs: ClaimedJob[] = [];
   for (let at = 0, lane = "", tenant = ""; at < fields.length; at += FIELDS) {
     // Neighbours share their strings, which makes each later lookup by them a comparison of pointers.
-    if (fields[at + 4] !== lane) lane = fields[at + 4] as string;
-    if (fields[at + 5] !== tenant) tenant = fields[at + 5] as string;
+    if (fields[at + 4] !== lane) lane = copy(fields[at + 4] as string);
+    if (fields[at + 5] !== tenant) tenant = copy(fields[at + 5] as string);
     const rest = fields[at + 7] ? JSON.parse(fields[at + 7] as string) : PLAIN;
     jobs.push({
       id: Number(fields[at]),

@@ -22,6 +22,7 @@ const SETTINGS = [...PLANNER, "plan_cache_mode = force_generic_plan", IDLE_LIMIT
 const ASIDE = "set local lock_timeout = '50ms';";
 /** How long receipts and unused lock rows are kept. */
 const KEEP_MS = 3_600_000;
+const TIDY_BATCH = 100_000;
 
 export async function openPostgres(target: string | object, options: StoreOptions): Promise<Store> {
   const sessions = new Sessions(target as string | Pool, options.onHealth);
@@ -188,18 +189,25 @@ class PostgresStore implements Store {
     return { driver: "pg", connection, ...statementOf(statement) };
   }
 
-  async tidy(churned: boolean): Promise<void> {
-    await this.#sessions.run(async (client) => {
+  tidy(churned: boolean): Promise<boolean> {
+    return this.#sessions.run(async (client) => {
+      let more = false;
       for (const table of [raw("jobwire.receipts"), raw("jobwire.locks")]) {
-        await execute(
+        const [{ count }] = (await execute(
           client,
-          sql`delete from ${table} where ctid = any (array(
-            select ctid from ${table} where at < (select ${raw(NOW)} - ${KEEP_MS}) limit 200000 for update skip locked))`,
-        );
+          sql`
+            with gone as (
+              delete from ${table} where ctid = any (array(
+                select ctid from ${table} where at < (select ${raw(NOW)} - ${KEEP_MS}) limit ${TIDY_BATCH} for update skip locked))
+              returning 1
+            ) select count(*) from gone`,
+        )) as [{ count: number }];
+        more ||= count === TIDY_BATCH;
       }
       // Autovacuum wakes once a minute, by when a busy queue has left millions of dead rows in front of its claims.
       if (churned)
         await client.query("vacuum (skip_locked, index_cleanup on) jobwire.jobs, jobwire.holds, jobwire.slots");
+      return more;
     });
   }
 

@@ -17,6 +17,7 @@ import {
 } from "../store.js";
 import { performAsync, performSync, spell, sqliteDialect } from "./connection.js";
 import { moves } from "./moves.js";
+import { statisticsGuard } from "./statistics.js";
 
 /** How often to ask whether another connection has committed. The question costs microseconds. */
 const WATCH_MS = 25;
@@ -42,6 +43,7 @@ class SqliteStore implements Store {
   readonly #options: StoreOptions;
   readonly #dialect: Dialect;
   readonly #perform: (effect: Effect) => unknown;
+  readonly #guardStatistics: () => void;
   readonly #listeners = new Set<(topic: Topic) => void>();
   #watch: NodeJS.Timeout | undefined;
   #closed = false;
@@ -62,6 +64,7 @@ class SqliteStore implements Store {
       );
     }
     this.#options = options;
+    this.#guardStatistics = statisticsGuard(this.#db);
     this.#dialect = sqliteDialect(options.skew);
     this.#perform = performSync(this.#db, this.#dialect);
   }
@@ -126,6 +129,7 @@ class SqliteStore implements Store {
       if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
       try {
         if (!this.#db.inTransaction) {
+          this.#guardStatistics();
           const value = work();
           this.#options.onHealth();
           return value;
@@ -202,7 +206,9 @@ class SqliteStore implements Store {
     return { driver: "better-sqlite3", connection: this.#db.name, text: spell(text), values };
   }
 
-  async tidy(): Promise<void> {}
+  async tidy(): Promise<boolean> {
+    return false;
+  }
 
   async close(): Promise<void> {
     this.#closed = true;
