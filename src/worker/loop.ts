@@ -34,7 +34,11 @@ export class Loop {
       if (!this.#stopped) rest = await this.#task().catch((error) => this.#fault(error));
     }
     this.#running = undefined;
-    if (!this.#stopped) this.#timer = setTimeout(this.wake, rest);
+    this.wakeIn(rest);
+  }
+
+  wakeIn(ms: number): void {
+    if (!this.#stopped) this.#timer = setTimeout(this.wake, ms);
   }
 
   /** The store reports a lost database itself, once. */

@@ -7,6 +7,7 @@ import { deadWorkers, isSteady, readAgenda } from "../store/sql/workers.js";
 import { Loop } from "./loop.js";
 
 const SWEEP_MS = 60_000;
+const FIRST_SWEEP_MS = 1500;
 /** Jobs claimed between two clear-outs of dead rows. */
 const CHURN = 150_000;
 
@@ -36,11 +37,16 @@ export class Upkeep {
     this.#rescue = new Loop(logger, () => this.#rescueJobs());
     this.#sweep = new Loop(logger, () => this.#sweepHistory());
     this.#tidy = new Loop(logger, () => this.#tidyStore());
-    for (const loop of this.#loops) loop.wake();
+    this.timers.wake();
+    // Begun together with the first claims, each of these would open a connection of its own.
+    this.#rescue.wakeIn(Math.min(duties.core.lease / 10, SWEEP_MS));
+    this.#tidy.wakeIn(Math.min(duties.core.lease, SWEEP_MS));
+    this.#sweep.wakeIn(Math.min(FIRST_SWEEP_MS, this.#sweepEvery));
   }
 
-  get #loops(): Loop[] {
-    return [this.timers, this.#rescue, this.#sweep, this.#tidy];
+  get #sweepEvery(): number {
+    const { succeeded, failed } = this.#duties.keep;
+    return Math.max(100, Math.min(SWEEP_MS, succeeded / 2, failed / 2));
   }
 
   count(claimed: number): void {
@@ -74,7 +80,7 @@ export class Upkeep {
   async #sweepHistory(): Promise<number> {
     const { core, keep } = this.#duties;
     await sweep(core.store, keep, () => this.#stopped);
-    return Math.max(100, Math.min(SWEEP_MS, keep.succeeded / 2, keep.failed / 2));
+    return this.#sweepEvery;
   }
 
   async #tidyStore(): Promise<number> {
