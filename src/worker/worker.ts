@@ -73,8 +73,10 @@ export class Worker implements Taker {
     this.#writer = new Writer(core, this.#onRoom);
     this.#slots = new Slots(profile.concurrency, { ...supplies, writer: this.#writer }, this.#laneOf, this.#onRoom);
     this.#claimer = new Claimer(core, id, this.#laneOf);
-    this.#upkeep = new Upkeep(supplies, id);
     this.#claiming = new Loop(core.logger, () => this.#claim());
+    // Woken first, so that it gets the connection that is open already.
+    this.#claiming.wake();
+    this.#upkeep = new Upkeep(supplies, id);
     this.#watching = new Loop(core.logger, () => this.#watch());
     this.#unsubscribe = core.store.subscribe((topic) => {
       if (topic === "timers") this.#upkeep.timers.wake();
@@ -84,7 +86,6 @@ export class Worker implements Taker {
       if (topic === "work" || topic === "cancels") this.#signals[topic]++;
     });
     starter.takers.add(this);
-    this.#claiming.wake();
     this.#watching.wake();
   }
 

@@ -99,6 +99,7 @@ export const FUNCTIONS = `
   declare
     now int8 := ${NOW};
     r record;
+    more text;
   begin
     ids := '{}';
     for r in
@@ -115,7 +116,8 @@ export const FUNCTIONS = `
         ))
         returning id, ${packed("now")} as job
       )
-      select ids || array_agg(id), nullif(concat_ws(E'\\n', claim.jobs, string_agg(job, E'\\n')), '') into ids, jobs from taken;
+      select ids || array_agg(id), string_agg(job, E'\\n') into ids, more from taken;
+      jobs := coalesce(jobs || E'\\n' || more, more, jobs);
       exit when cardinality(ids) = wanted;
     end loop;
   end $$;

@@ -9,7 +9,7 @@ const PLAIN = [1, 0, 0, 0, 0, null, null, null, null];
  */
 export function packed(now: string): string {
   return `concat_ws(
-    E'\\n', id, epoch, rank, ${now} - ready_at, lane, replace(tenant, E'\\n', ''), input,
+    E'\\n', id, epoch, rank, ${now} - ready_at, lane, case when strpos(tenant, E'\\n') = 0 then tenant else '' end, input,
     case when attempt - 1 + linked + stepped + log_bytes + revision = 0 and coalesce(options, principal, row_id) is null
         and strpos(tenant, E'\\n') = 0
       then ''
