@@ -32,7 +32,7 @@ export interface Evidence {
   /** The trace's path. */
   trace: string;
   errands: Errand[];
-  /** The standard error of each worker that ended by itself. */
+  /** The signal or exit code, and the standard error, of each worker that ended by itself. */
   deaths: string[];
   /** What the client's calls threw, other than for a lost database. */
   errors: string[];

@@ -45,7 +45,9 @@ export class Post {
     worker.stderr?.on("data", (text) => {
       stderr += text;
     });
-    const closed = once(worker, "close").then(([, signal]) => signal === "SIGKILL" || this.deaths.push(stderr));
+    const closed = once(worker, "close").then(
+      ([code, signal]) => signal === "SIGKILL" || this.deaths.push(`${signal ?? `code ${code}`} ${stderr}`),
+    );
     await Promise.race([once(worker, "message"), closed]);
   }
 
