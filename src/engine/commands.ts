@@ -22,6 +22,7 @@ import { parseLane } from "./lane.js";
 import { sendMessage } from "./messages.js";
 import { answerQuestion, questionClosed } from "./questions.js";
 import { reopen } from "./reopen.js";
+import { sharedRead } from "./shared-read.js";
 import { historyOf, serves, statusOf, workerOf } from "./status.js";
 import { shownEvents } from "./viewing.js";
 import type { AskWait } from "./wait.js";
@@ -31,16 +32,26 @@ export class Commands {
   readonly #core: Core;
   readonly #feed: Feed;
 
+  readonly #jobs = sharedRead(async (ids: number[]) => {
+    const jobs = await this.#core.store.read(() => readJobs(ids));
+    return new Map(jobs.map((job) => [job.id, job]));
+  });
+  readonly #workers = sharedRead<void, WorkerInfo[]>(() => this.workers());
+
   constructor(core: Core, feed: Feed) {
     this.#core = core;
     this.#feed = feed;
   }
 
   async get(id: string, as?: Caller, type?: string): Promise<JobStatus | undefined> {
-    const [job] = await this.#core.store.read(() => readJobs([parseId(id)]));
+    const job = await this.#read(parseId(id));
     if (type !== undefined && job?.type !== type) return undefined;
     const role = job && (await roleOf(this.#core, as, job));
     return role && this.#show(job, role, as);
+  }
+
+  async #read(id: number): Promise<WholeJobRow | undefined> {
+    return (await this.#jobs(id)).get(id);
   }
 
   async #show(job: WholeJobRow, role: Role, as: Caller | undefined): Promise<JobStatus> {
@@ -50,12 +61,12 @@ export class Commands {
     const own = job.asks > 0 && as ? await oldest(as.principal) : undefined;
     const status = statusOf(job, own ?? (job.asks > 0 && role !== "addressee" ? await oldest() : undefined), role);
     if (status.state === "ready")
-      status.noWorker = !(await this.workers()).some((worker) => serves(worker, parseLane(job.lane)));
+      status.noWorker = !(await this.#workers()).some((worker) => serves(worker, parseLane(job.lane)));
     return status;
   }
 
   async #reread(id: number, role: Role, as: Caller | undefined): Promise<JobStatus> {
-    const [job] = await this.#core.store.read(() => readJobs([id]));
+    const job = await this.#read(id);
     if (!job) throw unknownJob(id);
     return this.#show(job, role, as);
   }
@@ -122,7 +133,7 @@ export class Commands {
 
   /** It was the root of the family that the caller started. */
   async #mayRestart(as: Caller, job: JobRow): Promise<boolean> {
-    const [root] = await this.#core.store.read(() => readJobs([job.rootId ?? job.id]));
+    const root = await this.#read(job.rootId ?? job.id);
     const definition = root && this.#core.definitions.get(root.type);
     if (!definition) return false;
     if (root.rowId !== null) return mayStart(as, definition, { rowId: root.rowId });

@@ -2,21 +2,14 @@ import { isDeepStrictEqual } from "node:util";
 import { ConflictError, type JobwireError } from "../model/errors.js";
 import { decode } from "../model/values.js";
 import type { Program } from "../store/query.js";
-import type { Insertion, JobRow, Template } from "../store/rows.js";
-import {
-  busyRows,
-  coalescingJobs,
-  jobsByKey,
-  lockUnbegun,
-  peekJobs,
-  type RowRef,
-  replaceInputs,
-} from "../store/sql/jobs.js";
+import type { Insertion, Template } from "../store/rows.js";
+import { busyRows, coalescingJobs, jobsByKey, lockUnbegun, peekJobs, type RowRef } from "../store/sql/jobs.js";
 import { addNeeds } from "../store/sql/needs.js";
 import type { Moves } from "../store/store.js";
 import { fitting } from "./batcher.js";
+import { Merger } from "./coalesce.js";
 import { type Draft, unknownJob, unscopedKey } from "./draft.js";
-import { optionsOf } from "./options.js";
+import { isCapped, jobCaps } from "./job-cap.js";
 
 export interface Placed {
   id: number;
@@ -24,8 +17,9 @@ export interface Placed {
 }
 
 /** It can be stored without looking at any other job. */
-export function isPlain({ template }: Draft): boolean {
-  return template.wake !== "now" && template.key === undefined && template.rowId === undefined;
+export function isPlain(draft: Draft): boolean {
+  const { wake, key, rowId } = draft.template;
+  return wake !== "now" && key === undefined && rowId === undefined && !isCapped(draft);
 }
 
 export function weighDraft({ input, template }: Draft): number {
@@ -76,7 +70,7 @@ interface Known {
 }
 
 /**
- * Applies the rules of keys, rows, prerequisites and coalescing, and stores the drafts that pass. With `whole`, the
+ * Applies the rules of keys, rows, prerequisites, coalescing and caps, and stores the drafts that pass. With `whole`, the
  * first refusal is thrown before anything is stored; otherwise each refusal stands in its draft's place.
  */
 export function* createJobs(
@@ -90,6 +84,7 @@ export function* createJobs(
   const coalescing = templates.flatMap((template) => template.coalesceKey ?? []);
   const needed = [...new Set(drafts.flatMap((draft) => draft.after ?? []))];
 
+  const countAgainstCap = yield* jobCaps(moves, drafts);
   yield* moves.lock([...keyed.map(keyName), ...onRows.map(rowName), ...coalescing]);
   const byKey = new Map<string, Known>((yield* jobsByKey(keyed)).map((job) => [keyName(job), job]));
   const busy = new Set((yield* busyRows(onRows)).map(rowName));
@@ -103,13 +98,17 @@ export function* createJobs(
     if (same) return matches(same, draft) ? { job: same, created: false } : keyConflict(template);
     const missing = draft.after?.find((id) => tenants.get(id) !== template.tenant);
     if (missing) return unknownJob(missing);
-    if (template.rowId !== undefined) {
-      if (busy.has(rowName(template))) return rowBusy(template);
-      busy.add(rowName(template));
-    }
-    const job = { id: 0, template, input, after: draft.after, rowId: template.rowId };
-    const merged = merger.merge(job);
+    const row = template.rowId === undefined ? undefined : rowName(template);
+    if (row && busy.has(row)) return rowBusy(template);
+    const merged = merger.merge(template, input);
     if (merged) return { job: merged, created: false };
+    // Last, so that a repeated key or a busy row is answered as such even at the cap.
+    const overCap = countAgainstCap(draft);
+    if (overCap) return overCap;
+
+    const job = { id: 0, template, input, after: draft.after, rowId: template.rowId };
+    merger.queue(template, job);
+    if (row) busy.add(row);
     if (template.key !== undefined) byKey.set(keyName(template), job);
     fresh.push(job);
     return { job, created: true };
@@ -134,49 +133,4 @@ function matches(job: Known, { input, template }: Draft): boolean {
 function keyConflict({ key = "", type }: Template): ConflictError {
   const message = `The key ${JSON.stringify(unscopedKey(key))} has already started a "${type}" job with another input or row. Use a new key.`;
   return new ConflictError("key-conflict", message);
-}
-
-interface Coalescing extends Known {
-  /** Set while it has not begun: what a start must share with it to take it over. */
-  terms?: string;
-  replaced?: boolean;
-}
-
-/** A start takes over the job that waits under its `coalesce` key, or else waits for the one that has begun. */
-class Merger {
-  readonly #last = new Map<string, Coalescing[]>();
-  readonly #waits: [Known, Known][] = [];
-
-  constructor(unbegun: ReadonlySet<number>, stored: readonly JobRow[]) {
-    for (const job of stored) {
-      const key = job.coalesceKey as string;
-      this.#last.set(key, [
-        ...(this.#last.get(key) ?? []),
-        { id: job.id, input: "", terms: unbegun.has(job.id) ? termsOf(job) : undefined },
-      ]);
-    }
-  }
-
-  merge(job: Draft & Coalescing): Known | undefined {
-    const key = job.template.coalesceKey;
-    if (key === undefined) return undefined;
-    const others = this.#last.get(key) ?? [];
-    job.terms = termsOf(job.template);
-    const waiting = others.at(-1);
-    if (waiting?.terms === job.terms) return Object.assign(waiting, { input: job.input, replaced: waiting.id !== 0 });
-    for (const other of others) this.#waits.push([job, other]);
-    this.#last.set(key, [...others, job]);
-    return undefined;
-  }
-
-  *save(): Program {
-    yield* replaceInputs([...this.#last.values()].flat().filter((job) => job.replaced));
-    yield* addNeeds(this.#waits.map(([job, other]) => ({ jobId: job.id, neededId: other.id })));
-  }
-}
-
-/** An input must not run as another principal, or outside its own group or limit. */
-function termsOf(job: Template | JobRow): string {
-  const { group, limitKeys } = optionsOf(job);
-  return JSON.stringify([job.principal ?? null, group, limitKeys]);
 }

@@ -31,7 +31,15 @@ export function checkCron(cron: Cron, path: string, more: readonly string[] = []
   return timing;
 }
 
+/** Finding a tick takes longer than starting its job, and schedules that fall due together mostly share a pattern. */
+const found = new Map<string, number | null>();
+let foundAfter = 0;
+
 /** The first tick later than `after`. */
 export function nextTick({ pattern, timezone }: Pick<Timing, "pattern" | "timezone">, after: number): number | null {
-  return new Pattern(pattern, { timezone }).nextRun(new Date(after))?.getTime() ?? null;
+  if (after !== foundAfter) found.clear();
+  foundAfter = after;
+  const name = `${timezone} ${pattern}`;
+  if (!found.has(name)) found.set(name, new Pattern(pattern, { timezone }).nextRun(new Date(after))?.getTime() ?? null);
+  return found.get(name) ?? null;
 }

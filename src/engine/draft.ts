@@ -18,6 +18,8 @@ export interface Draft {
   template: Template;
   input: string;
   after?: number[];
+  /** It is refused if its principal has this many unfinished jobs. */
+  maxJobs?: number;
 }
 
 /** What the engine adds to a user's options. */

@@ -1,22 +1,32 @@
 import { ConflictError } from "../model/errors.js";
 import type { Program } from "../store/query.js";
-import { hasMoreJobs } from "../store/sql/callers.js";
-import type { Placed } from "./create.js";
+import { countOwned, type Owner } from "../store/sql/callers.js";
+import type { Moves } from "../store/store.js";
 import type { Draft } from "./draft.js";
-import { startJobs } from "./starter.js";
-import type { Unit } from "./unit.js";
 
-/**
- * Starts a job unless that leaves its principal with more than `maxJobs` unfinished. The count comes last, and undoes
- * the transaction, so that a repeated key or a busy row is answered as such even at the cap.
- */
-export function* startCapped(unit: Unit, draft: Draft, maxJobs = Number.POSITIVE_INFINITY): Program<Placed> {
-  const { tenant, principal } = draft.template;
-  const capped = principal !== undefined && Number.isFinite(maxJobs);
-  if (capped) yield* unit.settings.moves.lock([JSON.stringify(["caller", tenant, principal])]);
-  const [placed] = (yield* startJobs(unit, [draft])) as [Placed];
-  if (capped && placed.created && (yield* hasMoreJobs(tenant, principal, maxJobs))) {
-    throw new ConflictError("job-limit", `You may have ${maxJobs} unfinished jobs. Wait for one, or cancel one.`);
+const nameOf = ({ tenant, principal }: Owner): string => JSON.stringify(["caller", tenant, principal]);
+
+export function isCapped({ template, maxJobs }: Draft): boolean {
+  return template.principal !== undefined && Number.isFinite(maxJobs);
+}
+
+/** Gives a function that counts a new job against its principal, or else gives the refusal. */
+export function* jobCaps(moves: Moves, drafts: readonly Draft[]): Program<(draft: Draft) => ConflictError | undefined> {
+  const owners = new Map<string, Owner & { most: number }>();
+  for (const { template, maxJobs = 0 } of drafts.filter(isCapped)) {
+    const most = Math.max(maxJobs, owners.get(nameOf(template))?.most ?? 0);
+    owners.set(nameOf(template), { tenant: template.tenant, principal: template.principal, most });
   }
-  return placed;
+  yield* moves.lock([...owners.keys()]);
+  const counts = new Map((yield* countOwned([...owners.values()])).map((owner) => [nameOf(owner), owner.count]));
+
+  return ({ template, maxJobs = Number.POSITIVE_INFINITY }) => {
+    const count = counts.size > 0 ? counts.get(nameOf(template)) : undefined;
+    if (count === undefined) return undefined;
+    if (count >= maxJobs) {
+      return new ConflictError("job-limit", `You may have ${maxJobs} unfinished jobs. Wait for one, or cancel one.`);
+    }
+    counts.set(nameOf(template), count + 1);
+    return undefined;
+  };
 }

@@ -19,9 +19,9 @@ import {
   trimOwnKeys,
 } from "../store/sql/ledger.js";
 import type { Core } from "./core.js";
+import type { Placed } from "./create.js";
 import { checkTenant, parseId, unknownJob } from "./draft.js";
-import { startCapped } from "./job-cap.js";
-import type { Starter } from "./starter.js";
+import { type Starter, startJobs } from "./starter.js";
 
 export function checkKeySettings(settings: KeySettings = {}) {
   checkFields(settings, "keys", ["ttl", "maxPerPrincipal", "maxEntries"]);
@@ -77,7 +77,7 @@ export function createLedger(core: Core, starter: Starter, settings: ReturnType<
       return core.change(function* (unit): Program<Started> {
         const lost = yield* replay(key, binding, true);
         if (lost) return lost;
-        const { id, created } = yield* startCapped(unit, draft, maxJobs);
+        const [{ id, created }] = (yield* startJobs(unit, [{ ...draft, maxJobs }])) as [Placed];
         yield* spendKey(hashOf(key as string), id);
         return { id: String(id), created };
       });

@@ -7,13 +7,14 @@ import type { Cron, Schedule } from "../model/operations.js";
 import { checkName } from "../model/text.js";
 import { decode } from "../model/values.js";
 import type { Program } from "../store/query.js";
+import type { JobRow } from "../store/rows.js";
 import { peekJobs, readClock } from "../store/sql/jobs.js";
 import {
   deleteDefinedSchedules,
   deleteSchedule,
   dueSchedules,
   listSchedules,
-  lockSchedule,
+  lockSchedules,
   putSchedules,
   type ScheduleRow,
 } from "../store/sql/schedules.js";
@@ -46,7 +47,7 @@ export class Scheduler {
 
   async remove(name: string, { tenant = DEFAULT_TENANT }: { tenant?: string } = {}): Promise<boolean> {
     return this.#core.store.transact(function* () {
-      const stored = yield* lockSchedule(checkName(tenant, "tenant"), checkName(name, "name"));
+      const [stored] = yield* lockSchedules([{ tenant: checkName(tenant, "tenant"), name: checkName(name, "name") }]);
       if (stored?.source === "definition") throw definedByCode(name);
       yield* deleteSchedule(tenant, name);
       return stored !== undefined;
@@ -90,34 +91,58 @@ export class Scheduler {
         }
       }),
     );
-    await this.#core.change(function* (unit) {
-      for (const [index, seen] of due.entries()) {
-        const schedule = yield* lockSchedule(seen.tenant, seen.name);
-        if (schedule?.nextAt === seen.nextAt && schedule.input === seen.input && schedule.type === seen.type) {
-          yield* advance(unit, schedule, drafts[index]);
-        }
-      }
-    });
+    const ticks = due.map((schedule, index) => ({ schedule, draft: drafts[index] }));
+    await this.#core.change((unit) => advance(unit, ticks));
   }
 }
 
-function* advance(unit: Unit, schedule: ScheduleRow, draft: Draft | undefined): Program {
-  const { missed, overlap } = schedule;
-  const tick = schedule.nextAt as number;
-  const late = unit.now - tick > MISSED_MS;
-  const [last] = schedule.lastJobId === null ? [] : yield* peekJobs([schedule.lastJobId]);
-  const running = last && !isFinal(last.state) && overlap !== "allow" ? last : undefined;
-  // Catching up on every tick would start one job and drop the rest, if they did not queue.
-  const queues = overlap === "queue" || (missed === "all" && last !== undefined && last.createdAt > tick);
-  if (draft && !(late && missed === "skip") && (!running || queues)) {
-    const [placed] = yield* startJobs(unit, [running ? behind(draft, running.id) : draft]);
-    schedule.lastJobId = (placed as Placed).id;
-  }
-  schedule.nextAt = nextTick(
-    schedule,
-    missed === "all" ? tick : late && missed === "skip" ? unit.now - MISSED_MS : unit.now,
+interface Tick {
+  schedule: ScheduleRow;
+  draft: Draft | undefined;
+}
+
+/** Moves the schedules past their ticks, but for those that have changed since they were read. */
+function* advance(unit: Unit, seen: readonly Tick[]): Program {
+  const nameOf = ({ tenant, name }: ScheduleRow): string => `${tenant}\0${name}`;
+  const locked = new Map((yield* lockSchedules(seen.map((tick) => tick.schedule))).map((row) => [nameOf(row), row]));
+  const ticks = seen.flatMap(({ schedule: before, draft }) => {
+    const schedule = locked.get(nameOf(before));
+    const same = schedule?.nextAt === before.nextAt && schedule.input === before.input && schedule.type === before.type;
+    return same ? [{ schedule, draft }] : [];
+  });
+  const lastIds = ticks.flatMap(({ schedule }) => schedule.lastJobId ?? []);
+  const lastJobs = new Map((lastIds.length > 0 ? yield* peekJobs(lastIds) : []).map((job) => [job.id, job]));
+
+  const starts = ticks.flatMap((tick) => {
+    const draft = startOf(tick, lastJobs.get(tick.schedule.lastJobId ?? 0), unit.now);
+    return draft ? [{ schedule: tick.schedule, draft }] : [];
+  });
+  const placed = yield* startJobs(
+    unit,
+    starts.map(({ draft }) => draft),
   );
-  yield* putSchedules([schedule]);
+  for (const [index, { schedule }] of starts.entries()) schedule.lastJobId = (placed[index] as Placed).id;
+
+  for (const { schedule } of ticks) {
+    const after =
+      schedule.missed === "all" ? schedule.nextAt : isSkipped(schedule, unit.now) ? unit.now - MISSED_MS : unit.now;
+    schedule.nextAt = nextTick(schedule, after as number);
+  }
+  yield* putSchedules(ticks.map(({ schedule }) => schedule));
+}
+
+function isSkipped({ missed, nextAt }: ScheduleRow, now: number): boolean {
+  return missed === "skip" && now - (nextAt as number) > MISSED_MS;
+}
+
+/** What the tick starts, if anything. `last` is the job of the tick before. */
+function startOf({ schedule, draft }: Tick, last: JobRow | undefined, now: number): Draft | undefined {
+  const { missed, overlap, nextAt } = schedule;
+  if (!draft || isSkipped(schedule, now)) return undefined;
+  if (!last || isFinal(last.state) || overlap === "allow") return draft;
+  // Catching up on every tick would start one job and drop the rest, if they did not queue.
+  const queues = overlap === "queue" || (missed === "all" && last.createdAt > (nextAt as number));
+  return queues ? behind(draft, last.id) : undefined;
 }
 
 function behind({ template, input }: Draft, id: number): Draft {
@@ -140,7 +165,7 @@ async function planOf(
 /** A schedule whose timing is unchanged keeps its next tick, so that a restart misses none. */
 function* putPlan(unit: Unit, plan: Plan): Program<ScheduleRow> {
   yield* unit.settings.moves.lock([JSON.stringify(["schedule", plan.tenant, plan.name])]);
-  const stored = yield* lockSchedule(plan.tenant, plan.name);
+  const [stored] = yield* lockSchedules([plan]);
   if (stored?.source === "definition" && plan.source === "runtime") throw definedByCode(plan.name);
   const kept = stored?.pattern === plan.pattern && stored.timezone === plan.timezone;
   const schedule = {

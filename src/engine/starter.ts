@@ -83,12 +83,19 @@ export class Starter {
         draftAll([input], () => (value) => this.drafter(job, options)(value)),
       ).then(([only]) => only as Started);
     }
-    return new Promise((resolve, reject) => {
-      const add = (draft: Draft): void => (isPlain(draft) ? this.#plain : this.#ruled).add({ draft, resolve, reject });
+    try {
       const draft = this.drafter(job, options)(input);
-      if (draft instanceof Promise) this.#track(draft.then(add, reject));
-      else add(draft);
-    });
+      return draft instanceof Promise ? this.#track(draft.then((late) => this.submit(late))) : this.submit(draft);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Stores the draft with the next batch. */
+  submit(draft: Draft): Promise<Started> {
+    return new Promise((resolve, reject) =>
+      (isPlain(draft) ? this.#plain : this.#ruled).add({ draft, resolve, reject }),
+    );
   }
 
   startMany(

@@ -2,7 +2,6 @@ import { Hono } from "hono";
 import { z } from "zod";
 import { engineOf } from "../app/internals.js";
 import { scopedKey } from "../engine/draft.js";
-import { startCapped } from "../engine/job-cap.js";
 import { ForbiddenError, InvalidInputError, NotFoundError } from "../model/errors.js";
 import { validate } from "../model/schema.js";
 import { encode } from "../model/values.js";
@@ -37,7 +36,7 @@ export function startRoute(site: Site): Hono<Env> {
     if (!(await engine.mayStart(caller, definition, { input: checked }))) throw forbidden();
 
     const draft = await engine.starter.drafter(definition, { tenant, principal }, { template: { key } })(input);
-    const { id } = await engine.core.change((unit) => startCapped(unit, draft, jobCap(site, caller)));
-    return c.json(refOf(c, String(id)), 202);
+    const { id } = await engine.starter.submit({ ...draft, maxJobs: jobCap(site, caller) });
+    return c.json(refOf(c, id), 202);
   });
 }

@@ -1,13 +1,23 @@
-import { columns, first, type Program, perRow, sql } from "../query.js";
+import { columns, type Program, perRow, sql } from "../query.js";
 import type { JobRow } from "../rows.js";
 import { JOB_SHAPE } from "./jobs.js";
 
-/** Whether the principal has more than `limit` unfinished jobs, children aside. It reads no further than that. */
-export function* hasMoreJobs(tenant: string, principal: string, limit: number): Program<boolean> {
-  const beyond = yield* first(sql`
-    select id from jobwire.jobs
-    where principal = ${principal} and tenant = ${tenant} and parent_id is null limit 1 offset ${limit}`);
-  return beyond !== undefined;
+export interface Owner {
+  tenant: string;
+  principal?: string;
+}
+
+/** Each principal's unfinished jobs, children aside, counted no further than `most`. */
+export function countOwned(owners: readonly (Owner & { most: number })[]): Program<(Owner & { count: number })[]> {
+  return perRow(
+    { tenant: "text", principal: "text", most: "bigint" },
+    owners,
+    sql`
+      select r.tenant as tenant, r.principal as principal, count(*) as count from (
+        select 1 from jobwire.jobs j where j.principal = r.principal and j.tenant = r.tenant and j.parent_id is null
+        limit r.most
+      ) owned`,
+  );
 }
 
 /** The jobs that hold rows of each table, up to `limit` a table. */

@@ -1,5 +1,5 @@
 import type { Schedule } from "../../model/operations.js";
-import { all, columns, first, forUpdate, insert, oneOf, type Program, type Shape, sql } from "../query.js";
+import { all, columns, forUpdate, insert, oneOf, type Program, perRow, type Shape, sql } from "../query.js";
 
 export interface ScheduleRow extends Omit<Schedule, "input" | "nextAt" | "lastJobId"> {
   input: string;
@@ -20,8 +20,12 @@ export function putSchedules(schedules: readonly ScheduleRow[]): Program {
   return insert("schedules", SCHEDULE, schedules, replace);
 }
 
-export function lockSchedule(tenant: string, name: string): Program<ScheduleRow | undefined> {
-  return first(sql`${SELECT} where tenant = ${tenant} and name = ${name} ${forUpdate}`);
+export function lockSchedules(names: readonly { tenant: string; name: string }[]): Program<ScheduleRow[]> {
+  return perRow(
+    { tenant: "text", name: "text" },
+    names.map(({ tenant, name }) => ({ tenant, name })),
+    sql`select * from (${SELECT} where tenant = r.tenant and name = r.name ${forUpdate}) locked`,
+  );
 }
 
 export function dueSchedules(now: number, types: readonly string[], limit: number): Program<ScheduleRow[]> {
