@@ -29,23 +29,33 @@ export async function mayStart(
   return (await definition.allow?.({ ...caller, tenant: tenantOf(caller) }, target as never)) === true;
 }
 
-/** With no caller, it is the server's own code that asks. */
-export async function roleOf(core: Core, caller: Caller | undefined, job: JobRow): Promise<Role | undefined> {
-  if (caller === undefined) return "operator";
-  const role = await standingRole(core, caller, job);
-  if (role || job.asks === 0 || !belongs(caller, job)) return role;
-  const asked = await core.store.read(() => oldestQuestions([job.id], caller.principal));
-  return asked.length > 0 ? "addressee" : undefined;
-}
-
-/** The role that does not hang on an open question. */
-export async function standingRole(core: Core, caller: Caller, job: JobRow): Promise<Role | undefined> {
-  if (operates(caller, job.tenant)) return "operator";
+/** The rule itself. With no caller, it is the server's own code that asks. */
+export function roleGiven(
+  caller: Caller | undefined,
+  job: Pick<JobRow, "tenant" | "principal">,
+  { onRow = false, asked = false } = {},
+): Role | undefined {
+  if (caller === undefined || operates(caller, job.tenant)) return "operator";
   if (!belongs(caller, job)) return undefined;
-  return caller.principal === job.principal || (await mayActOnRow(core, caller, job)) ? "member" : undefined;
+  if (onRow || caller.principal === job.principal) return "member";
+  return asked ? "addressee" : undefined;
 }
 
-function belongs(caller: Caller, job: JobRow): boolean {
+export async function roleOf(core: Core, caller: Caller | undefined, job: JobRow): Promise<Role | undefined> {
+  const role = await standingRole(core, caller, job);
+  if (role || job.asks === 0 || !caller || !belongs(caller, job)) return role;
+  const questions = await core.store.read(() => oldestQuestions([job.id], caller.principal));
+  return roleGiven(caller, job, { asked: questions.length > 0 });
+}
+
+/** The role that does not hang on an open question. `allow` is asked only where its answer matters. */
+export async function standingRole(core: Core, caller: Caller | undefined, job: JobRow): Promise<Role | undefined> {
+  const role = roleGiven(caller, job);
+  if (role || !caller || !belongs(caller, job)) return role;
+  return roleGiven(caller, job, { onRow: await mayActOnRow(core, caller, job) });
+}
+
+function belongs(caller: Caller, job: Pick<JobRow, "tenant">): boolean {
   return tenantOf(caller) === job.tenant && typeof caller.principal === "string" && caller.principal !== "";
 }
 

@@ -1,5 +1,6 @@
 import type { AnyJob } from "../model/definition.js";
 import type { ErrorRecord } from "../model/error-record.js";
+import { readError } from "../model/error-record.js";
 import { type FinalState, type JobStatus, outcomeOf } from "../model/job.js";
 import type { Program } from "../store/query.js";
 import type { WaitRow } from "../store/sql/waits.js";
@@ -28,9 +29,7 @@ export function* startCallbacks(unit: Unit, calls: readonly { job: Held; wait?: 
   if (calls.length === 0) return;
   const drafts = calls.map(({ job, wait }): Draft => {
     const type = typeOf(wait ? "onAsk" : "onSettled", job.type);
-    const end = wait
-      ? undefined
-      : { state: job.state as FinalState, error: JSON.parse(job.error ?? "null") ?? undefined };
+    const end = wait ? undefined : { state: job.state as FinalState, error: readError(job.error) };
     const lane = laneName({ type, queue: parseLane(job.lane).queue });
     return {
       template: { tenant: job.tenant, type, lane, rank: job.rank, state: "ready", linked: 1 },

@@ -1,14 +1,16 @@
+import { readError } from "../model/error-record.js";
 import { ConflictError } from "../model/errors.js";
 import { type FinalState, isFinal } from "../model/job.js";
 import type { ProgressLevel } from "../model/progress.js";
 import type { Program } from "../store/query.js";
 import { findSteps, putSteps } from "../store/sql/steps.js";
 import { findWaits, putWaits, type WaitRow } from "../store/sql/waits.js";
+import { groupBy } from "./collections.js";
 import { insertDrafts } from "./create.js";
 import { optionsOf } from "./options.js";
 import { reopen } from "./reopen.js";
 import { LOG_CUT, MAX_LOG_BYTES, type StoredEvent } from "./stored-event.js";
-import { groupBy, type Held, isOver, type Unit } from "./unit.js";
+import { type Held, isOver, type Unit } from "./unit.js";
 import { type ChildrenWait, childrenStep, type Failure } from "./wait.js";
 import { lineOf, type Resolution, resolveWaits } from "./waits.js";
 
@@ -115,7 +117,7 @@ function failureOf({ id, state, error }: Held): Failure {
   const child = {
     id,
     state: state as Exclude<FinalState, "succeeded">,
-    error: JSON.parse(error ?? "null") ?? undefined,
+    error: readError(error),
   };
   return { name: "JobFailedError", message: `Child job ${id} ended as ${state}.`, child };
 }

@@ -2,7 +2,7 @@ import { checkInteger } from "../model/checks.js";
 import type { AnyJob } from "../model/definition.js";
 import { ConflictError, ForbiddenError, InvalidInputError } from "../model/errors.js";
 import type { JobEvent } from "../model/events.js";
-import { type Caller, isFinal, type JobStatus } from "../model/job.js";
+import { type Caller, isRetryable, type JobStatus } from "../model/job.js";
 import type { WorkerInfo } from "../model/operations.js";
 import { type Schema, validate } from "../model/schema.js";
 import { checkName } from "../model/text.js";
@@ -10,22 +10,25 @@ import { decode, encode } from "../model/values.js";
 import type { JobRow, WholeJobRow } from "../store/rows.js";
 import { peekJobs, readJobs } from "../store/sql/jobs.js";
 import { readHistory } from "../store/sql/steps.js";
-import { findQuestion, oldestQuestions } from "../store/sql/waits.js";
+import { findQuestion } from "../store/sql/waits.js";
 import { liveWorkers } from "../store/sql/workers.js";
 import { mayStart, type Role, roleOf } from "./access.js";
 import { rejoinParent } from "./children.js";
 import { cancel } from "./consequences.js";
 import type { Core } from "./core.js";
-import { parseId, unknownJob } from "./draft.js";
 import type { Feed } from "./feed.js";
+import { parseId, unknownJob } from "./ids.js";
 import { parseLane } from "./lane.js";
 import { sendMessage } from "./messages.js";
 import { answerQuestion, questionClosed } from "./questions.js";
 import { reopen } from "./reopen.js";
 import { sharedRead } from "./shared-read.js";
-import { historyOf, serves, statusOf, workerOf } from "./status.js";
+import { shownQuestions } from "./shown-questions.js";
+import { historyOf, statusOf } from "./status.js";
+import { questionOf } from "./stored-event.js";
 import { shownEvents } from "./viewing.js";
 import type { AskWait } from "./wait.js";
+import { serves, workerOf } from "./worker-profile.js";
 
 /** What can be asked of one job or done to it, by the server's own code or as a caller. */
 export class Commands {
@@ -55,11 +58,12 @@ export class Commands {
   }
 
   async #show(job: WholeJobRow, role: Role, as: Caller | undefined): Promise<JobStatus> {
-    const { store } = this.#core;
-    // A question that is put to the caller comes before older ones that are not.
-    const oldest = async (addressee?: string) => (await store.read(() => oldestQuestions([job.id], addressee)))[0];
-    const own = job.asks > 0 && as ? await oldest(as.principal) : undefined;
-    const status = statusOf(job, own ?? (job.asks > 0 && role !== "addressee" ? await oldest() : undefined), role);
+    const questions =
+      job.asks > 0 ? await this.#core.store.read(() => shownQuestions([job], as?.principal)) : undefined;
+    const wait = questions?.get(job.id);
+    // An addressee who has just answered is not shown the next question, if that is put to someone else.
+    const hidden = wait && role === "addressee" && !questionOf(wait).to?.includes(as?.principal as string);
+    const status = statusOf(job, hidden ? undefined : wait, role);
     if (status.state === "ready")
       status.noWorker = !(await this.#workers()).some((worker) => serves(worker, parseLane(job.lane)));
     return status;
@@ -118,7 +122,7 @@ export class Commands {
     await this.#core.change(function* (unit) {
       const [held] = yield* unit.load([job.id]);
       if (!held) throw unknownJob(id);
-      if (!isFinal(held.state) || held.state === "succeeded") {
+      if (!isRetryable(held.state)) {
         const why = held.state === "succeeded" ? "has succeeded" : "has not ended";
         throw new ConflictError(
           "not-retryable",

@@ -4,11 +4,12 @@ import { openChildren } from "../store/sql/jobs.js";
 import { waitsOf } from "../store/sql/waits.js";
 import { startCallbacks } from "./callbacks.js";
 import { informParents } from "./children.js";
+import { idsOf } from "./collections.js";
 import { leaveGates } from "./gates.js";
 import { joinGroups, leaveGroups } from "./groups.js";
 import { optionsOf } from "./options.js";
 import { passPrerequisites, releaseDependants } from "./prerequisites.js";
-import { expiryOf, type Held, idsOf, isOver, type Unit } from "./unit.js";
+import { expiryOf, type Held, isOver, type Unit } from "./unit.js";
 import { dropWaits } from "./waits.js";
 
 /** Follows what the unit's changes lead to, until nothing more does. */

@@ -3,13 +3,16 @@ import { ConflictError, type JobwireError } from "../model/errors.js";
 import { decode } from "../model/values.js";
 import type { Program } from "../store/query.js";
 import type { Insertion, Template } from "../store/rows.js";
-import { busyRows, coalescingJobs, jobsByKey, lockUnbegun, peekJobs, type RowRef } from "../store/sql/jobs.js";
+import { peekJobs } from "../store/sql/jobs.js";
 import { addNeeds } from "../store/sql/needs.js";
+import { busyRows, coalescingJobs, jobsByKey, lockUnbegun, type RowRef } from "../store/sql/rivals.js";
 import type { Moves } from "../store/store.js";
 import { fitting } from "./batcher.js";
 import { Merger } from "./coalesce.js";
-import { type Draft, unknownJob, unscopedKey } from "./draft.js";
+import type { Draft } from "./draft.js";
+import { unknownJob } from "./ids.js";
 import { isCapped, jobCaps } from "./job-cap.js";
+import { unscopedKey } from "./scoped-key.js";
 
 export interface Placed {
   id: number;

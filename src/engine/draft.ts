@@ -1,7 +1,7 @@
 import { checkChoice, checkFields, checkInteger, checkTime } from "../model/checks.js";
 import type { AnyJob, Group } from "../model/definition.js";
 import { milliseconds } from "../model/duration.js";
-import { InvalidInputError, NotFoundError } from "../model/errors.js";
+import { InvalidInputError } from "../model/errors.js";
 import { checkDemand } from "../model/execution.js";
 import { DEFAULT_QUEUE, DEFAULT_TENANT } from "../model/job.js";
 import { normalizeRepository } from "../model/repository.js";
@@ -10,8 +10,10 @@ import type { StartOptions } from "../model/start-options.js";
 import { checkName, exceeds } from "../model/text.js";
 import { encode, encodeFields } from "../model/values.js";
 import type { Template } from "../store/rows.js";
+import { parseId, unknownJob } from "./ids.js";
 import { changeLane, laneName } from "./lane.js";
 import { type JobOptions, storeOptions } from "./options.js";
+import { checkKey } from "./scoped-key.js";
 
 /** A start that has been checked and encoded, and not yet stored. */
 export interface Draft {
@@ -36,15 +38,6 @@ const OPTIONS = [
   ...["key", "tenant", "principal", "rowId", "delay", "runAt", "expiresAt", "priority", "queue", "after"],
   ...["ifPrerequisiteFails", "metadata", "repository", "goal", "execution", "interactive", "tx"],
 ];
-
-/** An id from outside. One that could not be ours matches no job. */
-export function parseId(id: unknown): number {
-  return typeof id === "string" && /^[1-9]\d{0,14}$/.test(id) ? Number(id) : 0;
-}
-
-export function unknownJob(id: unknown): NotFoundError {
-  return new NotFoundError("unknown-job", `There is no job with the id ${JSON.stringify(String(id).slice(0, 100))}.`);
-}
 
 /** Checks the options once, and gives a function that drafts a job for each input. */
 export function drafter(definition: AnyJob, given: StartOptions = {}, origin: Origin = {}): Drafter {
@@ -180,24 +173,6 @@ function templateOf(definition: AnyJob, given: StartOptions, options: JobOptions
 export function checkTenant(value: unknown, path: string): string {
   if (value === "*") throw new InvalidInputError(path, `"*" stands for every tenant, and cannot own a job`);
   return checkName(value, path);
-}
-
-/** Parts a key's scope from the key. The server's own keys have no scope, and cannot pass for those that do. */
-const SCOPE_END = "\x1f";
-
-function checkKey(value: unknown, path: string): string {
-  const key = checkName(value, path);
-  if (key.includes(SCOPE_END)) throw new InvalidInputError(path, "holds U+001F", "unstorable-value");
-  return key;
-}
-
-/** For `Origin.template.key`: a key that only the same scope, such as a principal, can use again. */
-export function scopedKey(scope: string, key: string): string {
-  return scope + SCOPE_END + checkKey(key, "key");
-}
-
-export function unscopedKey(stored: string): string {
-  return stored.slice(stored.lastIndexOf(SCOPE_END) + 1);
 }
 
 function groupOf(group: Group | undefined, holder: JobOptions["holder"]): JobOptions["group"] {

@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { readError } from "../model/error-record.js";
 import { JobFailedError } from "../model/errors.js";
 import type { JobEvent, ResultEvent } from "../model/events.js";
 import { type FinalState, isFinal, outcomeOf } from "../model/job.js";
 import { decodeOptional } from "../model/values.js";
 import type { Program } from "../store/query.js";
 import { readChunks, readDetails, readTips, type Tip } from "../store/sql/events.js";
+import { groupBy } from "./collections.js";
 import type { Core } from "./core.js";
-import { unknownJob } from "./draft.js";
+import { unknownJob } from "./ids.js";
 import { readEvent } from "./stored-event.js";
-import { groupBy } from "./unit.js";
 
 export const POLL_MS = 500;
 /** Rows of events that one viewer holds at a time. */
@@ -186,7 +187,7 @@ function* readPages(requests: readonly Request[]): Program<{ tips: Map<number, T
 
 function resultOf(tip: Tip): ResultEvent {
   const state = tip.state as FinalState;
-  const error = JSON.parse(tip.error ?? "null") ?? undefined;
+  const error = readError(tip.error);
   const outcome = outcomeOf(state, error, tip.effect === 1);
   return {
     seq: tip.seq + 1,

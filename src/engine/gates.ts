@@ -12,8 +12,9 @@ import {
   takeSlots,
 } from "../store/sql/gates.js";
 import { readClock } from "../store/sql/jobs.js";
+import { groupBy, idsOf } from "./collections.js";
 import { isWithdrawn, type Limit, limitsOf, narrownessOf } from "./limits.js";
-import { groupBy, type Held, idsOf, type Unit, unbegin } from "./unit.js";
+import { type Held, type Unit, unbegin } from "./unit.js";
 
 /** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
 const RECHECK_MS = 5000;

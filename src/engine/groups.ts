@@ -1,8 +1,9 @@
 import { grantable } from "../model/groups.js";
 import type { Program } from "../store/query.js";
 import { addHolds, deleteHolds, grantHolds, type Hold, readFronts, stillQueued } from "../store/sql/holds.js";
+import { groupBy, idsOf } from "./collections.js";
 import { optionsOf } from "./options.js";
-import { groupBy, type Held, idsOf, isOver, type Unit } from "./unit.js";
+import { type Held, isOver, type Unit } from "./unit.js";
 
 /** The job's places, from the top of its path down. */
 function placesOf(job: Held): Pick<Hold, "jobId" | "node" | "seats">[] {

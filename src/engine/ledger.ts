@@ -20,7 +20,8 @@ import {
 } from "../store/sql/ledger.js";
 import type { Core } from "./core.js";
 import type { Placed } from "./create.js";
-import { checkTenant, parseId, unknownJob } from "./draft.js";
+import { checkTenant } from "./draft.js";
+import { parseId, unknownJob } from "./ids.js";
 import { type Starter, startJobs } from "./starter.js";
 
 export function checkKeySettings(settings: KeySettings = {}) {

@@ -4,10 +4,10 @@ import type { ListFilters } from "../model/list-query.js";
 import { checkName } from "../model/text.js";
 import type { Program } from "../store/query.js";
 import { type SiftedRow, siftedRows } from "../store/sql/listing.js";
-import { mayStart, operates, type Role, tenantOf } from "./access.js";
+import { mayStart, operates, type Role, roleGiven, tenantOf } from "./access.js";
 import type { Core } from "./core.js";
 
-/** What one caller may list: the rules of `roleOf`, settled once for a page. */
+/** What one caller may list: the facts that `roleGiven` needs, found once for a page. */
 export interface ListAccess {
   /** Absent for every tenant. */
   tenant?: string;
@@ -40,14 +40,10 @@ export async function listAccess(
     tenant,
     only: inbox || admitted.size > 0 ? undefined : principal,
     *rolesOf(jobs) {
-      if (operator) return jobs.map(() => "operator");
       // A child shares the row of its root, whose `allow` decides.
       const roots = yield* siftedRows(admitted.size > 0 ? jobs.map((job) => job.rootId ?? job.id) : []);
       const open = new Set(roots.filter((root) => admitted.has(root.type)).map((root) => root.id));
-      return jobs.map((job) => {
-        if (job.principal === principal || open.has(job.rootId ?? job.id)) return "member";
-        return inbox ? "addressee" : undefined;
-      });
+      return jobs.map((job) => roleGiven(as, job, { onRow: open.has(job.rootId ?? job.id), asked: inbox }));
     },
   };
 }

@@ -11,7 +11,7 @@ import {
   runningIds,
   valuesUnder,
 } from "../store/sql/listing.js";
-import { parseId } from "./draft.js";
+import { parseId } from "./ids.js";
 import { parseLane } from "./lane.js";
 import { type Search, wantsLane, wantsType } from "./list-filter.js";
 

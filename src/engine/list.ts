@@ -5,15 +5,15 @@ import type { Caller } from "../model/job.js";
 import { checkListQuery } from "../model/list-query.js";
 import type { ListPage } from "../model/listing.js";
 import type { Program } from "../store/query.js";
-import { firstIdAt, listedRows, type SiftedRow, siftedRows } from "../store/sql/listing.js";
-import { oldestQuestions, type WaitRow } from "../store/sql/waits.js";
+import { firstIdAt, listedRows, siftedRows } from "../store/sql/listing.js";
 import type { Role } from "./access.js";
 import type { Core } from "./core.js";
-import { scopedKey } from "./draft.js";
 import { type ListAccess, listAccess, visiblePart } from "./list-access.js";
 import { matches, type Search, statesOf } from "./list-filter.js";
 import { planScan } from "./list-scan.js";
 import { listedJob } from "./listed-job.js";
+import { scopedKey } from "./scoped-key.js";
+import { shownQuestions } from "./shown-questions.js";
 import { questionOf } from "./stored-event.js";
 
 /** How many more jobs to look at, each time that those so far have not filled the page. It bounds a page's work. */
@@ -88,13 +88,4 @@ function* findPage(
     if (ids.length < limit) break;
   }
   return { roles, next: below > from ? below : undefined };
-}
-
-/** A question that is put to `addressee` comes before older ones that are not. */
-function* shownQuestions(jobs: readonly SiftedRow[], addressee: string | undefined): Program<Map<number, WaitRow>> {
-  const asking = jobs.filter((job) => job.asks > 0).map((job) => job.id);
-  const own = addressee === undefined ? [] : yield* oldestQuestions(asking, addressee);
-  const shown = new Map<number, WaitRow>(own.map((wait) => [wait.shownOn, wait]));
-  for (const wait of yield* oldestQuestions(asking.filter((id) => !shown.has(id)))) shown.set(wait.shownOn, wait);
-  return shown;
 }

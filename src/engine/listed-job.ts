@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { AnyJob } from "../model/definition.js";
+import { readError } from "../model/error-record.js";
 import { executionView } from "../model/execution.js";
 import { isFinal } from "../model/job.js";
 import { type CompletionStatus, type ListedJob, STATUS_OF, storeOf } from "../model/listing.js";
@@ -69,7 +70,7 @@ function completionOf({ state, error }: ListedRow): CompletionStatus | undefined
   if (!isFinal(state)) return undefined;
   if (state === "succeeded") return "success";
   if (state === "cancelled") return state;
-  const code = JSON.parse(error ?? "{}").code;
+  const code = readError(error)?.code;
   if (state === "expired" || code === "timeout") return "failed_timeout";
   return state === "quarantined" || code === "worker-crashed" ? "failed_system" : "failed_app";
 }

@@ -2,7 +2,7 @@ import { ConflictError } from "../model/errors.js";
 import type { Program } from "../store/query.js";
 import { addMessage, hasMessage, takeMessage } from "../store/sql/messages.js";
 import { putWaits, type WaitRow, waitsOn } from "../store/sql/waits.js";
-import { unknownJob } from "./draft.js";
+import { unknownJob } from "./ids.js";
 import { isOver, type Unit } from "./unit.js";
 import type { ReceiveWait } from "./wait.js";
 import { isLate, resolveWaits } from "./waits.js";

@@ -1,11 +1,12 @@
-import { recordError } from "../model/error-record.js";
+import { readError, recordError } from "../model/error-record.js";
 import { JobFailedError } from "../model/errors.js";
 import { isFinal } from "../model/job.js";
 import type { Program } from "../store/query.js";
 import { meetNeeds, type Need, needsBy, stillNeeding } from "../store/sql/needs.js";
-import { unknownJob } from "./draft.js";
+import { idsOf } from "./collections.js";
+import { unknownJob } from "./ids.js";
 import { optionsOf } from "./options.js";
-import { type Held, idsOf, isOver, type Unit } from "./unit.js";
+import { type Held, isOver, type Unit } from "./unit.js";
 
 /** Blocks the jobs that have unfinished prerequisites, fails those with a failed one, and gives the rest. */
 export function* passPrerequisites(unit: Unit, jobs: readonly Held[]): Program<Held[]> {
@@ -48,7 +49,7 @@ function* judge(unit: Unit, needs: readonly Need[]): Program<Need[]> {
     } else {
       const cause =
         state && isFinal(state)
-          ? new JobFailedError(String(need.neededId), state, JSON.parse(needed.error ?? "null") ?? undefined)
+          ? new JobFailedError(String(need.neededId), state, readError(needed.error))
           : unknownJob(need.neededId);
       const message = `A prerequisite did not succeed. ${cause.message}`;
       unit.end(job, "failed", {

@@ -1,8 +1,9 @@
 import type { ErrorRecord } from "../model/error-record.js";
+import { readError } from "../model/error-record.js";
 import type { Program } from "../store/query.js";
 import type { StepRow } from "../store/rows.js";
-import { busyRows, coalescingJobs } from "../store/sql/jobs.js";
 import { addNeeds, meetNeeds } from "../store/sql/needs.js";
+import { busyRows, coalescingJobs } from "../store/sql/rivals.js";
 import { putSteps } from "../store/sql/steps.js";
 import { rowBusy, rowName } from "./create.js";
 import { changeLane } from "./lane.js";
@@ -46,9 +47,7 @@ export function* reopen(unit: Unit, jobs: readonly Held[]): Program {
   // A rival that is not due yet has still to notice that this job ended, and the two would wait for each other.
   yield* meetNeeds(waits.map(({ jobId, neededId }) => ({ jobId: neededId, neededId: jobId })));
 
-  yield* putSteps(
-    jobs.flatMap((job) => nextAttempt(job, job.finishedAt ?? unit.now, JSON.parse(job.error ?? "null") ?? undefined)),
-  );
+  yield* putSteps(jobs.flatMap((job) => nextAttempt(job, job.finishedAt ?? unit.now, readError(job.error))));
   for (const job of jobs) {
     // The old outcome had this number, so a viewer that saw it misses nothing, and a new one sees no gap.
     unit.emit(job, storedStatus(job, undefined));

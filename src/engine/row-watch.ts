@@ -4,10 +4,10 @@ import { MAX_STREAM_JOBS } from "../model/stream.js";
 import type { Program } from "../store/query.js";
 import type { JobRow } from "../store/rows.js";
 import { rowHolders } from "../store/sql/callers.js";
-import { oldestQuestions } from "../store/sql/waits.js";
+import { groupBy } from "./collections.js";
 import type { Core } from "./core.js";
+import { shownQuestions } from "./shown-questions.js";
 import { liveStatus, storedStatus } from "./stored-event.js";
-import { groupBy, idsOf } from "./unit.js";
 
 const ROUND_MS = 250;
 
@@ -75,7 +75,6 @@ export class RowWatch {
 
 function* readHolders(tables: Table[]): Program<RowHolder[]> {
   const jobs = yield* rowHolders(tables, MAX_STREAM_JOBS);
-  const waits = yield* oldestQuestions(idsOf(jobs.filter(({ asks }) => asks > 0)));
-  const questions = new Map(waits.map((wait) => [wait.shownOn, wait]));
+  const questions = yield* shownQuestions(jobs);
   return jobs.map((job) => ({ job, status: () => liveStatus(storedStatus(job, questions.get(job.id))) }));
 }

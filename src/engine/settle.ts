@@ -4,11 +4,12 @@ import type { ExecutionDemand } from "../model/execution.js";
 import type { Program } from "../store/query.js";
 import type { StepRow } from "../store/rows.js";
 import { deleteSteps, putSteps } from "../store/sql/steps.js";
+import { idsOf } from "./collections.js";
 import { changeLane, parseLane } from "./lane.js";
 import { optionsOf } from "./options.js";
 import { nextAttempt } from "./reopen.js";
 import { suspendJobs } from "./suspend.js";
-import { type Held, idsOf, type Unit, unbegin } from "./unit.js";
+import { type Held, type Unit, unbegin } from "./unit.js";
 import type { Wait } from "./wait.js";
 
 const CRASHES_TO_QUARANTINE = 3;

@@ -11,7 +11,7 @@ import { liveWorkers } from "../store/sql/workers.js";
 import type { Store } from "../store/store.js";
 import { CALLBACK_PREFIX } from "./callbacks.js";
 import { parseLane } from "./lane.js";
-import { serves, workerOf } from "./status.js";
+import { serves, workerOf } from "./worker-profile.js";
 
 const MINUTE_MS = 60_000;
 /** Small enough for SQLite to sort in its cache, and to hold the event loop for only milliseconds. */

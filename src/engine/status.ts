@@ -1,14 +1,11 @@
 import { type ErrorRecord, publicError } from "../model/error-record.js";
-import { fits } from "../model/execution.js";
 import { type AttemptSummary, isFinal, type JobStatus, outcomeOf, type StepSummary } from "../model/job.js";
-import type { WorkerInfo } from "../model/operations.js";
 import { decode, decodeOptional } from "../model/values.js";
 import type { JobRow, StepRow, WholeJobRow } from "../store/rows.js";
 import type { WaitRow } from "../store/sql/waits.js";
-import type { WorkerRow } from "../store/sql/workers.js";
 import type { Role } from "./access.js";
-import { unscopedKey } from "./draft.js";
-import { type Lane, parseLane } from "./lane.js";
+import { parseLane } from "./lane.js";
+import { unscopedKey } from "./scoped-key.js";
 import { liveStatus, storedStatus } from "./stored-event.js";
 
 const dateOf = (time: number | null): Date | undefined => (time === null ? undefined : new Date(time));
@@ -70,23 +67,4 @@ export function historyOf(
     else steps.push({ name: decodeURIComponent(name.slice(1)), kind: kind as StepSummary["kind"], ...entry });
   }
   return { steps, attempts };
-}
-
-/** What a worker says about itself. */
-export type WorkerProfile = Omit<WorkerInfo, "id" | "startedAt" | "seenAt">;
-
-export function workerOf({ id, startedAt, seenAt, info }: WorkerRow): WorkerInfo {
-  return {
-    id: String(id),
-    ...(JSON.parse(info) as WorkerProfile),
-    startedAt: new Date(startedAt),
-    seenAt: new Date(seenAt),
-  };
-}
-
-/** A worker that declares no allocation takes any demand. */
-export function serves({ types, queues, allocation }: WorkerProfile, { type, queue, demand }: Lane): boolean {
-  return (
-    types.includes(type) && (queues?.includes(queue) ?? true) && (!demand || !allocation || fits(demand, allocation))
-  );
 }

@@ -2,9 +2,10 @@ import type { Program } from "../store/query.js";
 import { findSteps } from "../store/sql/steps.js";
 import { putWaits, type WaitRow, waitsOf } from "../store/sql/waits.js";
 import { startChildren } from "./children.js";
+import { groupBy } from "./collections.js";
 import { openReceives } from "./messages.js";
 import { openQuestions } from "./questions.js";
-import { groupBy, type Held, type Unit } from "./unit.js";
+import type { Held, Unit } from "./unit.js";
 import type { Wait } from "./wait.js";
 import { dropWaits, expireWaits, park } from "./waits.js";
 

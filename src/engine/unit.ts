@@ -5,9 +5,9 @@ import type { Program } from "../store/query.js";
 import type { JobRow } from "../store/rows.js";
 import { insertChunks } from "../store/sql/events.js";
 import { type Changes, JOB_SHAPE, lockJobs, moveJobs, type SavedJob, saveJobs, type Table } from "../store/sql/jobs.js";
-import { oldestQuestions } from "../store/sql/waits.js";
 import type { Moves, Topic } from "../store/store.js";
 import { optionsOf } from "./options.js";
+import { shownQuestions } from "./shown-questions.js";
 import { chunksOf, type StoredEvent, stateOf, storedStatus } from "./stored-event.js";
 
 /** A locked job. Rules change it in place, and the unit stores what changed. */
@@ -135,8 +135,7 @@ export class Unit {
   *save(): Program<readonly Held[]> {
     const entries = [...this.#entries.values()];
     const restated = entries.filter(isRestated).map((entry) => entry.job);
-    const shown = yield* oldestQuestions(restated.filter((job) => job.asks > 0).map((job) => job.id));
-    const questions = new Map(shown.map((wait) => [wait.shownOn, wait]));
+    const questions = yield* shownQuestions(restated);
     for (const job of restated) this.emit(job, storedStatus(job, questions.get(job.id)));
 
     const chunks = entries.flatMap(({ job, lines }) => {
@@ -198,19 +197,4 @@ function isRestated({ job, before, restate, fresh }: Entry): boolean {
     job.progress !== before.progress ||
     job.cancelAt !== before.cancelAt
   );
-}
-
-export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}
-
-export function idsOf(jobs: readonly { id: number }[]): number[] {
-  return jobs.map((job) => job.id);
 }

@@ -1,13 +1,15 @@
 import type { Program } from "../store/query.js";
+import { orphanedJobs } from "../store/sql/claims.js";
 import { dueGates } from "../store/sql/gates.js";
-import { dueJobs, orphanedJobs } from "../store/sql/jobs.js";
+import { dueJobs } from "../store/sql/jobs.js";
 import { deleteWorkers, isSteady } from "../store/sql/workers.js";
+import { groupBy } from "./collections.js";
 import { expire } from "./consequences.js";
 import { openGates } from "./gates.js";
 import { parseLane } from "./lane.js";
 import { type Ending, settle } from "./settle.js";
 import { parkJobs } from "./suspend.js";
-import { groupBy, type Unit } from "./unit.js";
+import type { Unit } from "./unit.js";
 
 const BATCH = 1000;
 const LOOK_AGAIN_MS = 250;

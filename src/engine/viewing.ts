@@ -4,8 +4,8 @@ import type { JobRow } from "../store/rows.js";
 import { peekJobs } from "../store/sql/jobs.js";
 import { type Role, standingRole } from "./access.js";
 import type { Core } from "./core.js";
-import { parseId } from "./draft.js";
 import type { Feed } from "./feed.js";
+import { parseId } from "./ids.js";
 import { shownError } from "./status.js";
 
 /** Who may watch a job, and what they see. The two are apart so that many jobs can be authorized with one read. */

@@ -2,8 +2,9 @@ import type { Program } from "../store/query.js";
 import type { Step } from "../store/rows.js";
 import { putSteps } from "../store/sql/steps.js";
 import { deleteWaits, hideQuestions, type WaitRow, waitsOf } from "../store/sql/waits.js";
+import { idsOf } from "./collections.js";
 import { optionsOf } from "./options.js";
-import { type Held, idsOf, isOver, type Unit } from "./unit.js";
+import { type Held, isOver, type Unit } from "./unit.js";
 import { timedOut } from "./wait.js";
 
 export interface Resolution {

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { InvalidInputError } from "../model/errors.js";
 import { validate } from "../model/schema.js";
+import { MAX_VALUE_BYTES } from "../model/values.js";
 import type { RouteContext } from "./context.js";
 
 /** The largest value, and room for its envelope. */
-export const VALUE_BODY_BYTES = 4 * 1024 * 1024 + 64 * 1024;
+export const VALUE_BODY_BYTES = MAX_VALUE_BYTES + 64 * 1024;
 const SMALL_BODY_BYTES = 256 * 1024;
 
 /** Any JSON object, passed on untouched. */

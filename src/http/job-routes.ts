@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { unknownJob } from "../engine/draft.js";
+import { unknownJob } from "../engine/ids.js";
 import { readBody, VALUE_BODY_BYTES } from "./body.js";
 import type { Env, Site } from "./context.js";
 import { plainJson } from "./present.js";

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { engineOf } from "../app/internals.js";
-import { unknownJob } from "../engine/draft.js";
+import { unknownJob } from "../engine/ids.js";
 import { InvalidInputError } from "../model/errors.js";
 import type { Env, RouteContext, Site } from "./context.js";
 import { eventStream } from "./event-stream.js";

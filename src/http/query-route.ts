@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { toPlainPage } from "../model/values.js";
+import { toPlainPage } from "../model/plain.js";
 import { anyObject, readBody } from "./body.js";
 import type { Env, Site } from "./context.js";
 

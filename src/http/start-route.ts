@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { engineOf } from "../app/internals.js";
-import { scopedKey } from "../engine/draft.js";
+import { scopedKey } from "../engine/scoped-key.js";
 import { ForbiddenError, InvalidInputError, NotFoundError } from "../model/errors.js";
 import { validate } from "../model/schema.js";
 import { encode } from "../model/values.js";

@@ -1,6 +1,7 @@
 import { checkInteger } from "../model/checks.js";
 import { ConfigError, InvalidInputError } from "../model/errors.js";
-import { decode, decodeOptional, encode, toPlain } from "../model/values.js";
+import { toPlain } from "../model/plain.js";
+import { decode, decodeOptional, encode } from "../model/values.js";
 import { Reporter } from "./progress.js";
 import { digest, Scope } from "./scope.js";
 import type { Pager } from "./types.js";

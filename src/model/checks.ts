@@ -9,7 +9,7 @@ export function checkInteger(value: unknown, path: string, min: number = -INT32)
 
 export function checkChoice<T extends string>(value: unknown, path: string, choices: readonly T[]): T {
   if (choices.includes(value as T)) return value as T;
-  throw new InvalidInputError(path, `expected one of ${choices.map((choice) => `"${choice}"`).join(", ")}`);
+  throw new InvalidInputError(path, `expected one of ${choices.map(quote).join(", ")}, but got ${quote(value)}`);
 }
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d))?$/;

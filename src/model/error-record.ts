@@ -1,5 +1,5 @@
+import { toPlain } from "./plain.js";
 import { repair } from "./text.js";
-import { toPlain } from "./values.js";
 
 /** Something thrown, as it is stored. */
 export interface ErrorRecord {
@@ -33,6 +33,10 @@ export function recordError(thrown: unknown, seen: unknown[] = []): ErrorRecord 
   } catch {
     return { name: "Error", message: "Something was thrown that is not an Error and cannot be shown." };
   }
+}
+
+export function readError(stored: string | null | undefined): ErrorRecord | undefined {
+  return stored ? JSON.parse(stored) : undefined;
 }
 
 /** What led to an error directly. Never throws, whatever was thrown. */

@@ -12,6 +12,10 @@ export function isFinal(state: JobState): state is FinalState {
   return (FINAL_STATES as readonly JobState[]).includes(state);
 }
 
+export function isRetryable(state: JobState): boolean {
+  return isFinal(state) && state !== "succeeded";
+}
+
 export const DEFAULT_TENANT = "default";
 export const DEFAULT_QUEUE = "default";
 
@@ -82,7 +86,7 @@ export interface JobStatus<Input = unknown, Result = unknown> extends LiveStatus
   finishedAt?: Date;
 }
 
-/** One recorded step or wait, as `app.steps` shows it. */
+/** One recorded step or wait, as `app.history` shows it. */
 export interface StepSummary {
   name: string;
   kind: "step" | "each" | "ask" | "sleep" | "receive" | "call" | "map";

@@ -1,4 +1,4 @@
-import { checkFields, checkObject, checkTime, quote } from "./checks.js";
+import { checkChoice, checkFields, checkObject, checkTime, quote } from "./checks.js";
 import { InvalidInputError, JobwireError } from "./errors.js";
 import { STATES } from "./job.js";
 import { type ListQuery, STATUSES } from "./listing.js";
@@ -32,10 +32,7 @@ function listOf<T>(check: Check<T>): Check<T[] | undefined> {
 }
 
 function oneOf<T extends string>(names: readonly T[]): Check<T> {
-  return (value, path) => {
-    if (names.includes(value as T)) return value as T;
-    throw new InvalidInputError(path, `expected one of ${names.join(", ")}, but got ${quote(value)}`);
-  };
+  return (value, path) => checkChoice(value, path, names);
 }
 
 const checkDate: Check<Date> = (value, path) => new Date(checkTime(value, path));

@@ -138,6 +138,19 @@ export interface ClaimedJob
   waited: number;
 }
 
+/** What a claimed job has, unless it has run before or uses a feature. */
+export const ORDINARY = {
+  attempt: 1,
+  linked: 0,
+  stepped: 0,
+  logBytes: 0,
+  revision: 0,
+  options: null,
+  principal: null,
+  rowId: null,
+  rowTable: null,
+} as const satisfies Partial<ClaimedJob>;
+
 export type StepKind =
   | "step"
   | "each"

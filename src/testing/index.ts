@@ -10,7 +10,8 @@ import { type Duration, milliseconds } from "../model/duration.js";
 import { ConfigError } from "../model/errors.js";
 import type { JobStatus } from "../model/job.js";
 import type { Program } from "../store/query.js";
-import { anyRunning, everyJob } from "../store/sql/jobs.js";
+import { anyRunning } from "../store/sql/claims.js";
+import { everyJob } from "../store/sql/jobs.js";
 import { readAgenda } from "../store/sql/workers.js";
 
 export interface TestKit {

@@ -1,6 +1,6 @@
+import { groupBy } from "../engine/collections.js";
 import type { Core } from "../engine/core.js";
 import { claimThroughGates } from "../engine/gates.js";
-import { groupBy } from "../engine/unit.js";
 import type { Recorded } from "../job/recorder.js";
 import type { ClaimedJob, Head } from "../store/rows.js";
 import { readJournals } from "../store/sql/steps.js";

@@ -1,5 +1,5 @@
 import { type Lane, parseLane } from "../engine/lane.js";
-import { serves, type WorkerProfile } from "../engine/status.js";
+import { serves, type WorkerProfile } from "../engine/worker-profile.js";
 import { splitName } from "../lifecycle/modules.js";
 import type { AnyJob } from "../model/definition.js";
 import { milliseconds } from "../model/duration.js";

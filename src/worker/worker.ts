@@ -3,12 +3,12 @@ import { hostname } from "node:os";
 import type { Draft } from "../engine/draft.js";
 import { POLL_MS } from "../engine/feed.js";
 import type { Taker } from "../engine/starter.js";
-import type { WorkerProfile } from "../engine/status.js";
+import type { WorkerProfile } from "../engine/worker-profile.js";
 import { type Duration, milliseconds } from "../model/duration.js";
 import { AbortError } from "../model/errors.js";
 import { within } from "../model/timer.js";
-import type { Template } from "../store/rows.js";
-import { claimsOf, readClaims } from "../store/sql/jobs.js";
+import { ORDINARY, type Template } from "../store/rows.js";
+import { claimsOf, readClaims } from "../store/sql/claims.js";
 import { deleteWorkers, heartbeat } from "../store/sql/workers.js";
 import { Claimer, MAX_CLAIM, type Work } from "./claimer.js";
 import { startHeartbeat } from "./heartbeat.js";
@@ -228,22 +228,5 @@ export class Worker implements Taker {
 
 function claimedFrom({ id, input, template }: Draft & { id: number }): Work {
   const { tenant, lane, rank, linked, options = null, principal = null } = template;
-  return {
-    id,
-    epoch: 1,
-    attempt: 1,
-    tenant,
-    lane,
-    rank,
-    input,
-    linked,
-    stepped: 0,
-    logBytes: 0,
-    revision: 0,
-    options,
-    principal,
-    rowId: null,
-    rowTable: null,
-    waited: 0,
-  };
+  return { ...ORDINARY, id, epoch: 1, tenant, lane, rank, input, linked, options, principal, waited: 0 };
 }

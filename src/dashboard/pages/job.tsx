@@ -1,8 +1,8 @@
 import { useEffect, useState } from "preact/hooks";
-import { isFinal } from "../../model/job.js";
+import { isFinal, isRetryable } from "../../model/job.js";
 import type { WireStatus } from "../../model/wire.js";
 import { ApiError, api, caller } from "../api.js";
-import { CANCEL_WARNING, isRetryable } from "../parts/bulk-actions.js";
+import { CANCEL_WARNING } from "../parts/bulk-actions.js";
 import { Confirm } from "../parts/confirm.js";
 import { Answer } from "../parts/forms.js";
 import { Icon } from "../parts/icon.js";

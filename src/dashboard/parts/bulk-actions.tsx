@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { isFinal, type JobState } from "../../model/job.js";
+import { isFinal, isRetryable } from "../../model/job.js";
 import { api, type Row } from "../api.js";
 import { count, plural } from "../format.js";
 import { Confirm } from "./confirm.js";
@@ -10,10 +10,6 @@ import { toast } from "./toasts.js";
 const AT_ONCE = 4;
 
 export const CANCEL_WARNING = "Unfinished children are cancelled too. What has been done already is not undone.";
-
-export function isRetryable(state: JobState): boolean {
-  return isFinal(state) && state !== "succeeded";
-}
 
 interface Props {
   jobs: Row[];

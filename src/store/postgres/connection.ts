@@ -98,3 +98,13 @@ export async function isDirect(client: ClientBase): Promise<boolean> {
   const [{ pid }] = (await execute(client, sql`select pg_backend_pid() as pid`)) as [{ pid: number }];
   return pid === (client as ClientBase & { processID?: number }).processID;
 }
+
+export async function orRollBack<T>(client: ClientBase, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    // A connection that has timed out would keep the rollback waiting too. It is about to be destroyed.
+    if ((error as Error | undefined)?.message !== "Query read timeout") await execute(client, sql`rollback`);
+    throw error;
+  }
+}

@@ -1,7 +1,12 @@
-import type { ClaimedJob } from "../rows.js";
+import { snake } from "../query.js";
+import { type ClaimedJob, ORDINARY } from "../rows.js";
 
 const FIELDS = 8;
-const PLAIN = [1, 0, 0, 0, 0, null, null, null, null];
+const RARE = Object.entries(ORDINARY);
+const IS_ORDINARY = RARE.map(([name, value]) => `${snake(name)} ${value === null ? "is null" : `= ${value}`}`).join(
+  " and ",
+);
+const RARE_COLUMNS = RARE.map(([name]) => `'${name}', ${snake(name)}`).join(", ");
 
 /**
  * Claimed jobs travel as one text, since a row of sixteen columns costs both ends more than running a quick job does.
@@ -10,10 +15,8 @@ const PLAIN = [1, 0, 0, 0, 0, null, null, null, null];
 export function packed(now: string): string {
   return `concat_ws(
     E'\\n', id, epoch, rank, ${now} - ready_at, lane, case when strpos(tenant, E'\\n') = 0 then tenant else '' end, input,
-    case when attempt - 1 + linked + stepped + log_bytes + revision = 0 and coalesce(options, principal, row_id) is null
-        and strpos(tenant, E'\\n') = 0
-      then ''
-      else json_build_array(attempt, linked, stepped, log_bytes, revision, options, principal, row_id, row_table, tenant)::text
+    case when ${IS_ORDINARY} and strpos(tenant, E'\\n') = 0 then ''
+      else json_build_object(${RARE_COLUMNS}, 'tenant', tenant)::text
     end
   )`;
 }
@@ -30,24 +33,24 @@ export function unpack(text: string | null | undefined): ClaimedJob[] {
     // Neighbours share their strings, which makes each later lookup by them a comparison of pointers.
     if (fields[at + 4] !== lane) lane = copy(fields[at + 4] as string);
     if (fields[at + 5] !== tenant) tenant = copy(fields[at + 5] as string);
-    const rest = fields[at + 7] ? JSON.parse(fields[at + 7] as string) : PLAIN;
+    const rare = fields[at + 7] ? JSON.parse(fields[at + 7] as string) : ORDINARY;
     jobs.push({
       id: Number(fields[at]),
       epoch: Number(fields[at + 1]),
       rank: Number(fields[at + 2]),
       waited: Number(fields[at + 3]),
       lane,
-      tenant: rest[9] ?? tenant,
+      tenant: rare.tenant ?? tenant,
       input: fields[at + 6] as string,
-      attempt: rest[0],
-      linked: rest[1],
-      stepped: rest[2],
-      logBytes: rest[3],
-      revision: rest[4],
-      options: rest[5],
-      principal: rest[6],
-      rowId: rest[7],
-      rowTable: rest[8],
+      attempt: rare.attempt,
+      linked: rare.linked,
+      stepped: rare.stepped,
+      logBytes: rare.logBytes,
+      revision: rare.revision,
+      options: rare.options,
+      principal: rare.principal,
+      rowId: rare.rowId,
+      rowTable: rare.rowTable,
     });
   }
   return jobs;

@@ -1,12 +1,12 @@
 import type { ClientBase, Pool } from "pg";
-import { ConfigError, DatabaseError } from "../../model/errors.js";
+import { ConfigError } from "../../model/errors.js";
 import { within } from "../../model/timer.js";
 import { inTurn, isAdapter } from "../adapters.js";
-import { type Effect, first, type Program, raw, runAsync, type Sql, sql } from "../query.js";
-import { needsSchema, schema, storeSecret } from "../sql/schema.js";
+import { type Effect, type Program, raw, runAsync, type Sql, sql } from "../query.js";
 import type { Remote, Store, StoreOptions, Topic, WriteOptions } from "../store.js";
-import { execute, isDirect, performOn, statementOf } from "./connection.js";
-import { FUNCTIONS, NOW, PLANNER } from "./functions.js";
+import { execute, isDirect, orRollBack, performOn, statementOf } from "./connection.js";
+import { NOW, PLANNER } from "./functions.js";
+import { migrate } from "./migrate.js";
 import { moves, Once } from "./moves.js";
 import { Sessions, translate } from "./sessions.js";
 import { CHANNEL, Signals } from "./signals.js";
@@ -31,43 +31,6 @@ export async function openPostgres(target: string | object, options: StoreOption
     return new PostgresStore(sessions, await sessions.run(isDirect));
   } catch (error) {
     await sessions.close();
-    throw error;
-  }
-}
-
-async function migrate(client: ClientBase, allowed: boolean): Promise<void> {
-  function* missing(): Program<boolean> {
-    const meta = yield* first(sql`select 1 from pg_tables where schemaname = 'jobwire' and tablename = 'meta'`);
-    return yield* needsSchema(meta !== undefined, allowed);
-  }
-  function* create(): Program {
-    yield sql`begin isolation level read committed; select pg_advisory_xact_lock(hashtext('jobwire schema'))`;
-    if (yield* missing()) {
-      const encoding = yield* first<{ serverEncoding: string }>(sql`show server_encoding`);
-      if (!/^(UTF8|SQL_ASCII)$/.test(encoding?.serverEncoding ?? "")) {
-        throw new DatabaseError(
-          "database-error",
-          "The database cannot hold all text. Create it with the encoding UTF8.",
-        );
-      }
-      // Asking first lets a role that was given the schema, and no right to create one, go on.
-      if (!(yield* first(sql`select 1 from pg_namespace where nspname = 'jobwire'`))) yield sql`create schema jobwire`;
-      const churning =
-        "with (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off)";
-      yield raw(schema({ id: "bigint", name: 'text collate "C"', clustered: "", churning }) + FUNCTIONS);
-      yield* storeSecret();
-    }
-    yield sql`commit`;
-  }
-  if (await runAsync(missing(), performOn(client))) await orRollBack(client, runAsync(create(), performOn(client)));
-}
-
-async function orRollBack<T>(client: ClientBase, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (error) {
-    // A connection that has timed out would keep the rollback waiting too. It is about to be destroyed.
-    if ((error as Error | undefined)?.message !== "Query read timeout") await execute(client, sql`rollback`);
     throw error;
   }
 }

@@ -1,4 +1,4 @@
-import { all, insert, oneOf, type Program, perRow, rows, sql } from "../query.js";
+import { all, insert, oneOf, type Program, perRow, rows, type Sql, sql } from "../query.js";
 
 export interface Hold {
   jobId: number;
@@ -19,7 +19,7 @@ export function* deleteHolds(jobIds: readonly number[]): Program {
 
 /** The first `limit` granted holds and the first `limit` waiting ones at each node. */
 export function readFronts(nodes: readonly string[], limit: number): Program<Hold[]> {
-  const front = (granted: ReturnType<typeof sql>) => sql`
+  const front = (granted: Sql) => sql`
     select * from (
       select h.job_id, h.node, h.seats, h.granted, h.turn from jobwire.holds h
       where h.node = r.node and h.granted = ${granted} order by h.turn, h.job_id limit ${limit}

@@ -2,14 +2,13 @@ import {
   all,
   columns,
   type Fragment,
-  first,
   forUpdate,
   oneOf,
   type Program,
-  perRow,
   raw,
   rows,
   type Shape,
+  type Sql,
   skipLocked,
   snake,
   sql,
@@ -117,7 +116,7 @@ export function* moveJobs(from: Table, to: Table, changes: Changes): Program {
   yield sql`delete from jobwire.${raw(from)} where id ${oneOf(changes.jobs.map((job) => job.id))}`;
 }
 
-function* ids(statement: ReturnType<typeof sql>): Program<number[]> {
+export function* ids(statement: Sql): Program<number[]> {
   return (yield* all<{ id: number }>(statement)).map((row) => row.id);
 }
 
@@ -129,82 +128,10 @@ export function openChildren(parents: readonly number[]): Program<number[]> {
   return ids(sql`select id from jobwire.jobs where parent_id ${oneOf(parents)}`);
 }
 
-/** Reads every unfinished job, which is the price of claims that touch no index. Only rescue asks. */
-export function orphanedJobs(): Program<Pick<JobRow, "id" | "epoch">[]> {
-  return all(
-    sql`select id, epoch from jobwire.jobs where worker is not null and worker not in (select id from jobwire.workers)`,
-  );
-}
-
-/** As costly as `orphanedJobs`. */
-export function claimsOf(worker: number): Program<Pick<JobRow, "id" | "epoch">[]> {
-  return all(sql`select id, epoch from jobwire.jobs where worker = ${worker}`);
-}
-
-export function readClaims(ids: readonly number[]): Program<Pick<JobRow, "id" | "epoch" | "cancelAt">[]> {
-  return all(sql`select id, epoch, cancel_at from jobwire.jobs where id ${oneOf(ids)} and worker is not null`);
-}
-
-/** Locks the job for a step to be stored, if that claim still holds it. */
-export function* holdsClaim(id: number, epoch: number): Program<boolean> {
-  const held = sql`
-    update jobwire.jobs set stepped = 1 where id = ${id} and epoch = ${epoch} and worker is not null returning id`;
-  return (yield* first(held)) !== undefined;
-}
-
-export function* anyRunning(): Program<boolean> {
-  return (yield* first(sql`select id from jobwire.jobs where worker is not null limit 1`)) !== undefined;
-}
-
 export function everyJob(): Program<Pick<JobRow, "id" | "type">[]> {
   return all(sql`select id, type from jobwire.jobs union all select id, type from jobwire.archive order by id`);
 }
 
 export function readResults(ids: readonly number[]): Program<{ id: number; result: string }[]> {
   return all(sql`select id, result from jobwire.archive where id ${oneOf(ids)}`);
-}
-
-export type KeyedJob = Pick<WholeJobRow, "id" | "tenant" | "type" | "key" | "input" | "rowId">;
-
-export function jobsByKey(keys: readonly { tenant: string; type: string; key?: string }[]): Program<KeyedJob[]> {
-  const from = (table: Table) => sql`
-    select j.id, j.tenant, j.type, j.key, j.input, j.row_id from jobwire.${raw(table)} j
-    where j.key = r.key and j.tenant = r.tenant and j.type = r.type`;
-  const data = keys.map(({ tenant, type, key }) => ({ tenant, type, key }));
-  return perRow({ tenant: "text", type: "text", key: "text" }, data, sql`${from("jobs")} union all ${from("archive")}`);
-}
-
-export interface RowRef {
-  tenant: string;
-  rowTable?: string | null;
-  rowId?: string | null;
-}
-
-export function busyRows(refs: readonly RowRef[]): Program<(RowRef & { id: number })[]> {
-  return perRow(
-    { tenant: "text", rowTable: "text", rowId: "text" },
-    refs.map(({ tenant, rowTable, rowId }) => ({ tenant, rowTable, rowId })),
-    sql`
-      select j.id, j.tenant, j.row_table, j.row_id from jobwire.jobs j
-      where j.tenant = r.tenant and j.row_table = r.row_table and j.row_id = r.row_id and j.parent_id is null`,
-  );
-}
-
-/** The unfinished jobs under these `coalesce` keys, oldest first. */
-export function* coalescingJobs(keys: readonly string[]): Program<JobRow[]> {
-  if (keys.length === 0) return [];
-  return yield* all(sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id`);
-}
-
-/** Locks those of them that have not begun. A running one is left free, since its writes are part of shared batches. */
-export function* lockUnbegun(keys: readonly string[]): Program<number[]> {
-  if (keys.length === 0) return [];
-  return yield* ids(sql`
-    select id from jobwire.jobs
-    where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null order by id ${forUpdate}`);
-}
-
-export function* replaceInputs(inputs: readonly { id: number; input: string }[]): Program {
-  if (inputs.length === 0) return;
-  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, inputs)} where j.id = r.id`;
 }

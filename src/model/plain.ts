@@ -1,0 +1,41 @@
+import { MAX_VALUE_BYTES } from "./values.js";
+
+/** Shared objects and sparse arrays are small when stored, and can be vast as JSON. */
+const MAX_PLAIN_NODES = 4 * MAX_VALUE_BYTES;
+
+/** The value as JSON can carry it: times and big integers as strings, bytes in base64, maps and sets as arrays. */
+export function toPlain(value: unknown): unknown {
+  let left = MAX_PLAIN_NODES;
+  const path = new Set<unknown>();
+  const plain = (item: unknown): unknown => {
+    if (typeof item === "bigint" || item instanceof RegExp || item instanceof URLSearchParams) return String(item);
+    if (typeof item === "string") {
+      left -= item.length;
+      return left < 0 ? "[too large]" : item;
+    }
+    if (typeof item !== "object" || item === null) return item;
+    if (item instanceof Date || item instanceof URL) return item.toJSON();
+    if (item instanceof ArrayBuffer) return base64(new Uint8Array(item));
+    if (ArrayBuffer.isView(item)) return base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength));
+    if (path.has(item)) return "[circular]";
+    left -= 1 + (Array.isArray(item) ? item.length : 0);
+    if (left < 0) return "[too large]";
+    path.add(item);
+    const copy =
+      Symbol.iterator in item
+        ? Array.from(item as Iterable<unknown>, plain)
+        : Object.fromEntries(Object.entries(item).map(([key, field]) => [key, plain(field)]));
+    path.delete(item);
+    return copy;
+  };
+  return plain(value);
+}
+
+/** A page of jobs, each converted by itself so that large ones cannot use up what is allowed to the rest. */
+export function toPlainPage<Page extends { jobs: readonly unknown[] }>(page: Page): object {
+  return { ...page, jobs: page.jobs.map((job) => toPlain(job)) };
+}
+
+function base64(bytes: Uint8Array): string {
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}

@@ -1,0 +1,48 @@
+import { all, forUpdate, oneOf, type Program, perRow, raw, rows, sql } from "../query.js";
+import type { JobRow, WholeJobRow } from "../rows.js";
+import { ids, JOB_COLUMNS, type Table } from "./jobs.js";
+
+export type KeyedJob = Pick<WholeJobRow, "id" | "tenant" | "type" | "key" | "input" | "rowId">;
+
+export function jobsByKey(keys: readonly { tenant: string; type: string; key?: string }[]): Program<KeyedJob[]> {
+  const from = (table: Table) => sql`
+    select j.id, j.tenant, j.type, j.key, j.input, j.row_id from jobwire.${raw(table)} j
+    where j.key = r.key and j.tenant = r.tenant and j.type = r.type`;
+  const data = keys.map(({ tenant, type, key }) => ({ tenant, type, key }));
+  return perRow({ tenant: "text", type: "text", key: "text" }, data, sql`${from("jobs")} union all ${from("archive")}`);
+}
+
+export interface RowRef {
+  tenant: string;
+  rowTable?: string | null;
+  rowId?: string | null;
+}
+
+export function busyRows(refs: readonly RowRef[]): Program<(RowRef & { id: number })[]> {
+  return perRow(
+    { tenant: "text", rowTable: "text", rowId: "text" },
+    refs.map(({ tenant, rowTable, rowId }) => ({ tenant, rowTable, rowId })),
+    sql`
+      select j.id, j.tenant, j.row_table, j.row_id from jobwire.jobs j
+      where j.tenant = r.tenant and j.row_table = r.row_table and j.row_id = r.row_id and j.parent_id is null`,
+  );
+}
+
+/** The unfinished jobs under these `coalesce` keys, oldest first. */
+export function* coalescingJobs(keys: readonly string[]): Program<JobRow[]> {
+  if (keys.length === 0) return [];
+  return yield* all(sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id`);
+}
+
+/** Locks those of them that have not begun. A running one is left free, since its writes are part of shared batches. */
+export function* lockUnbegun(keys: readonly string[]): Program<number[]> {
+  if (keys.length === 0) return [];
+  return yield* ids(sql`
+    select id from jobwire.jobs
+    where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null order by id ${forUpdate}`);
+}
+
+export function* replaceInputs(inputs: readonly { id: number; input: string }[]): Program {
+  if (inputs.length === 0) return;
+  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, inputs)} where j.id = r.id`;
+}
