@@ -93,7 +93,8 @@ export class Journal {
   /** Runs a step. `work` gives its encoded value, and has stored it already if it says so. */
   async perform(name: string, work: () => Promise<{ value: string; stored?: true }>): Promise<string> {
     const run = async (): Promise<string> => {
-      await this.recorder.markEffect();
+      const marking = this.recorder.markEffect();
+      if (marking) await marking;
       const began = performance.now();
       try {
         const { value, stored } = await this.#inside.enter(name, work);

@@ -184,9 +184,14 @@ export interface StepRow extends StepWrite {
   at: number;
 }
 
-export interface JobWrite {
+/** Names one claim of a job. */
+export interface Fence {
   id: number;
   epoch: number;
+}
+
+export interface JobWrite {
+  id: number;
   events: number;
   bytes: number;
   effect: Flag;
@@ -205,14 +210,15 @@ export interface ChunkWrite {
 
 /** Everything that running attempts have to store. A scope's steps are dropped before new ones are put. */
 export interface Append {
+  /** In id order. Nothing is stored for one whose claim is lost. */
+  fences: Fence[];
+  /** Only those whose row changes. */
   jobs: JobWrite[];
   chunks: ChunkWrite[];
   drops: { jobId: number; scope: string }[];
   steps: StepWrite[];
 }
 
-export interface Finish {
-  id: number;
-  epoch: number;
+export interface Finish extends Fence {
   result: string;
 }

@@ -1,14 +1,15 @@
 import { chunksOf, LOG_CUT, MAX_LOG_BYTES, type StoredEvent } from "../engine/stored-event.js";
 import type { ProgressLevel } from "../model/progress.js";
-import type { Append, ClaimedJob, JobWrite, Step, StepWrite } from "../store/rows.js";
+import type { Append, ClaimedJob, Fence, JobWrite, Step, StepWrite } from "../store/rows.js";
 
 /** Progress makes an event at most this often at first, and a tenth as often in a long run. */
 const STATUS_MS = 100;
 const BRISK_STATUSES = 600;
 
 /** What one attempt has to store in one write. */
-export interface Parcel extends Omit<Append, "jobs"> {
-  job: JobWrite;
+export interface Parcel extends Fence, Pick<Append, "chunks" | "drops" | "steps"> {
+  /** Absent when the job's row stays as it is, as it does for most steps. */
+  job: JobWrite | undefined;
   /** Its ancestors show some of it. */
   lifted: boolean;
   done(error?: unknown): void;
@@ -37,6 +38,7 @@ export class Outbox {
   #details: string | undefined;
   #revision: number;
   #effect: 0 | 1 = 0;
+  #stepped: 0 | 1;
   #statusOwed = true;
   #statusDueAt = 0;
   #statuses = 0;
@@ -50,6 +52,7 @@ export class Outbox {
     this.#send = send;
     this.#logBytes = owner.claimed.logBytes;
     this.#revision = owner.claimed.revision;
+    this.#stepped = owner.claimed.stepped;
   }
 
   get full(): boolean {
@@ -105,8 +108,9 @@ export class Outbox {
 
   put(step: Step, took = 0): void {
     const { id: jobId, attempt } = this.#owner.claimed;
-    this.#steps.set(step.name, { ...step, jobId, attempt, took: Math.round(took) });
-    this.weight += step.value?.length ?? 0;
+    const { name, kind, value, error } = step;
+    this.#steps.set(name, { jobId, name, kind, value, error, attempt, took: Math.round(took) });
+    this.weight += value?.length ?? 0;
     this.#queue();
   }
 
@@ -157,7 +161,6 @@ export class Outbox {
     const steps = [...this.#steps.values()].filter(({ name }) => !this.#isDropped(name));
     const job: JobWrite = {
       id,
-      epoch,
       events: this.#lines.length,
       bytes: this.#bytes,
       effect: this.#effect,
@@ -170,8 +173,11 @@ export class Outbox {
       this.#details = undefined;
     }
     const { resolve, reject } = this.#next as Deferred;
+    const changed = job.events > 0 || job.effect === 1 || job.stepped > this.#stepped || job.details !== undefined;
     const parcel: Parcel = {
-      job,
+      id,
+      epoch,
+      job: changed ? job : undefined,
       chunks: chunksOf(id, this.#lines),
       steps,
       drops: [...this.#drops].map((scope) => ({ jobId: id, scope })),
@@ -183,9 +189,11 @@ export class Outbox {
       },
     };
     if (restating) this.#statusOwed = this.#progressed = false;
+    this.#stepped ||= job.stepped;
+    this.#effect = 0;
     this.#lines = [];
     this.#steps.clear();
-    this.#drops.clear();
+    if (this.#drops.size > 0) this.#drops.clear();
     this.#bytes = this.weight = 0;
     this.#next = undefined;
     return parcel;

@@ -1,12 +1,13 @@
 import { Batcher, isolating } from "../engine/batcher.js";
 import { liftLog, liftProgress } from "../engine/children.js";
+import { idsOf } from "../engine/collections.js";
 import type { Core } from "../engine/core.js";
 import { type Ending, settle } from "../engine/settle.js";
 import { YieldingBatcher } from "../engine/yielding-batcher.js";
 import { formatError, recordError } from "../model/error-record.js";
 import { AbortError } from "../model/errors.js";
 import { report } from "../model/logger.js";
-import type { Append, ClaimedJob, Finish } from "../store/rows.js";
+import type { Append, ClaimedJob, Fence, Finish } from "../store/rows.js";
 import { lockJobs } from "../store/sql/jobs.js";
 import type { WriteOptions } from "../store/store.js";
 import { PATIENT } from "../store/store.js";
@@ -69,7 +70,7 @@ export class Writer {
   }
 
   /** For jobs that were claimed and have not begun. */
-  handBack(jobs: readonly { id: number; epoch: number }[]): void {
+  handBack(jobs: readonly Fence[]): void {
     for (const { id, epoch } of jobs) this.end({ id, epoch, verdict: { kind: "returned", begun: false } });
   }
 
@@ -86,15 +87,16 @@ export class Writer {
 
   async #append(batch: Parcel[]): Promise<void> {
     const { store, moves } = this.#core;
-    batch.sort((a, b) => a.job.id - b.job.id || a.job.epoch - b.job.epoch);
+    batch.sort((a, b) => a.id - b.id || a.epoch - b.epoch);
     // The store fences a batch by job, so a lost claim's write must not ride with that of the job's next claim.
     const parcels = batch.filter((parcel, index) => {
-      const superseded = batch[index + 1]?.job.id === parcel.job.id;
+      const superseded = batch[index + 1]?.id === parcel.id;
       if (superseded) parcel.done(claimLost());
       return !superseded;
     });
     const append: Append = {
-      jobs: parcels.map((parcel) => parcel.job),
+      fences: parcels,
+      jobs: parcels.flatMap((parcel) => parcel.job ?? []),
       chunks: parcels.flatMap((parcel) => parcel.chunks),
       drops: parcels.flatMap((parcel) => parcel.drops),
       steps: parcels.flatMap((parcel) => parcel.steps),
@@ -103,21 +105,18 @@ export class Writer {
     const lost = await (lifted.length === 0
       ? store.move(() => moves.append(append), PATIENT)
       : this.#core.change(function* (unit) {
-          yield* lockJobs(
-            "jobs",
-            append.jobs.map((job) => job.id),
-          );
+          yield* lockJobs("jobs", idsOf(parcels));
           const lost = yield* moves.append(append);
-          const kept = lifted.filter(({ job }) => !lost.includes(job.id));
-          yield* unit.load(kept.map(({ job }) => job.id));
-          for (const { job, chunks } of kept) {
-            for (const { body } of chunks) yield* liftLog(unit, unit.get(job.id), body);
-            if (job.progress !== undefined) yield* liftProgress(unit, unit.get(job.id));
+          const kept = lifted.filter(({ id }) => !lost.includes(id));
+          yield* unit.load(idsOf(kept));
+          for (const { id, job, chunks } of kept) {
+            for (const { body } of chunks) yield* liftLog(unit, unit.get(id), body);
+            if (job?.progress !== undefined) yield* liftProgress(unit, unit.get(id));
           }
           return lost;
         }, PATIENT));
     if (append.chunks.length > 0) store.announce("events");
-    for (const parcel of parcels) parcel.done(lost.includes(parcel.job.id) ? claimLost() : undefined);
+    for (const parcel of parcels) parcel.done(lost.includes(parcel.id) ? claimLost() : undefined);
   }
 
   async #finish(batch: Success[]): Promise<void> {

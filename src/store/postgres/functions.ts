@@ -67,8 +67,10 @@ export const FUNCTIONS = `
       ),
       unnest(inputs)
     ) t, unnest(string_to_array(t.unnest, E'\\n')) with ordinality i (input, n);
+    id := base;
+    return next;
     -- A second row says that the claimant has them.
-    return query select base union all select base where claimant is not null;
+    if claimant is not null then return next; end if;
   end $$;
 
   create function jobwire.heads(cursors jsonb)
@@ -122,25 +124,29 @@ export const FUNCTIONS = `
     end loop;
   end $$;
 
-  create function jobwire.append(writes json, chunks json, drops json, puts json) returns table (id int8) ${HOT} as $$
+  create function jobwire.append(ids int8[], epochs int[], writes json, chunks json, drops json, puts json)
+  returns table (id int8) ${HOT} as $$
   #variable_conflict use_column
   declare
     now int8 := ${NOW};
     lost int8[];
   begin
-    with w as (
-      select * from json_to_recordset(writes) as (
-        id int8, epoch int, events int, bytes int, effect int2, stepped int2, progress text, details text, revision int
+    lost := array(
+      select f.job from unnest(ids, epochs) f (job, fence)
+      where not exists (
+        select from jobwire.jobs j where j.id = f.job and j.epoch = f.fence and j.worker is not null for no key update
       )
-    ), held as (
+    );
+    if writes is not null then
       update jobwire.jobs j set
         seq = j.seq + w.events, log_bytes = j.log_bytes + w.bytes, effect = greatest(j.effect, w.effect),
         stepped = greatest(j.stepped, w.stepped), progress = coalesce(w.progress, j.progress),
         details = coalesce(w.details, j.details), revision = coalesce(w.revision, j.revision)
-      from w where j.id = w.id and j.epoch = w.epoch and j.worker is not null
-      returning j.id
-    )
-    select array(select id from w except select id from held) into lost;
+      from json_to_recordset(writes) as w (
+        id int8, events int, bytes int, effect int2, stepped int2, progress text, details text, revision int
+      )
+      where j.id = w.id and w.id <> all (lost);
+    end if;
     if chunks is not null then
       insert into jobwire.events (job_id, seq, at, body)
       select j.id, j.seq - c.back, now, c.body
@@ -158,7 +164,7 @@ export const FUNCTIONS = `
       where p."jobId" <> all (lost)
       ${REPLACE_STEP};
     end if;
-    return query select unnest(lost);
+    foreach id in array lost loop return next; end loop;
   end $$;
 
   create function jobwire.finish(ids int8[], epochs int[], results text) returns table (id int8) ${HOT} as $$

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { all, first, oneOf, raw, Sql, sql } from "../query.js";
-import type { Head } from "../rows.js";
+import type { Fence, Head } from "../rows.js";
 import type { Moves } from "../store.js";
 import { NOW } from "./functions.js";
 import { packed, unpack } from "./packing.js";
@@ -34,6 +34,10 @@ function json(items: readonly object[]): Sql {
   return sql`${items.length > 0 ? JSON.stringify(items) : null}::text::json`;
 }
 
+function arraysOf(fences: readonly Fence[]): Sql {
+  return sql`${`{${fences.map((fence) => fence.id)}}`}, ${`{${fences.map((fence) => fence.epoch)}}`}`;
+}
+
 // An encoded value holds no control character, so values travel joined by one, with nothing to escape.
 export const moves: Moves = {
   *insert(insertions, worker) {
@@ -62,19 +66,15 @@ export const moves: Moves = {
     return unpack(claimed?.jobs);
   },
 
-  *append({ jobs, chunks, drops, steps }) {
-    const call = sql`select id from jobwire.append(${json(jobs)}, ${json(chunks)}, ${json(drops)}, ${json(steps)})`;
+  *append({ fences, jobs, chunks, drops, steps }) {
+    const call = sql`select id from jobwire.append(${arraysOf(fences)}, ${json(jobs)}, ${json(chunks)}, ${json(drops)}, ${json(steps)})`;
     // Only events would be doubled by a second run.
     return (yield* all<Ids[number]>(chunks.length > 0 ? new Once(call) : call)).map((job) => job.id);
   },
 
   *finish(finishes) {
     const left = yield* all<Ids[number]>(sql`
-      select id from jobwire.finish(
-        ${`{${finishes.map((finish) => finish.id)}}`},
-        ${`{${finishes.map((finish) => finish.epoch)}}`},
-        ${finishes.map((finish) => finish.result).join("\n")}
-      )`);
+      select id from jobwire.finish(${arraysOf(finishes)}, ${finishes.map((finish) => finish.result).join("\n")})`);
     return left.map((job) => job.id);
   },
 

@@ -13,6 +13,9 @@ const LATE_MS = 500;
 const RESOLVE_MS = 10_000;
 /** Deadlock, lock timeout and serialization failure: the transaction was undone, and can simply run again. */
 const CONFLICT = /^(40001|40P01|55P03)$/;
+/** A lock timeout that fires just as the lock is granted can be reported as this cancel, on a later statement. */
+const CANCELLED = "57014";
+const CANCELS_EXCUSED = 3;
 /** The server is going down, coming up, out of connections, read-only after a failover, or has ended the session. */
 const GONE = /^(08...|57P0.|53300|25006|25P03)$/;
 
@@ -65,7 +68,7 @@ export class Sessions {
     const { signal } = options;
     const share = options.lent ? this.#forUsers : options.aside ? this.#forWaiting : undefined;
     let giveUpAt: number | undefined;
-    for (let tries = 0; ; tries++) {
+    for (let tries = 0, cancels = 0; ; tries++) {
       if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
       let client: PoolClient | undefined;
       let broken = false;
@@ -98,7 +101,7 @@ export class Sessions {
           const excused = !client && this.#isOurDelay(message, performance.now() - began);
           if (!excused && (!client || !broken)) this.#onHealth(failure as Error);
           if (!excused && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
-        } else if (!CONFLICT.test(code)) {
+        } else if (!CONFLICT.test(code) && !(code === CANCELLED && !options.lent && cancels++ < CANCELS_EXCUSED)) {
           throw options.lent ? error : translate(error, false);
         } else if (options.impatient && giveUpAt === undefined) {
           throw new Contended();

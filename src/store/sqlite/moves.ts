@@ -1,5 +1,6 @@
 import { all, first, oneOf, type Program, perRow, raw, type Sql, sql } from "../query.js";
 import type { ClaimedJob, Head } from "../rows.js";
+import { readClaims } from "../sql/claims.js";
 import { insertChunks } from "../sql/events.js";
 import { FINISH_COLUMNS, readClock } from "../sql/jobs.js";
 import { putSteps } from "../sql/steps.js";
@@ -81,23 +82,25 @@ export const moves: Moves = {
     return claimed;
   },
 
-  *append({ jobs, chunks, drops, steps }) {
+  *append({ fences, jobs, chunks, drops, steps }) {
     const at = yield* readClock();
+    const epochs = new Map((yield* readClaims(fences.map(({ id }) => id))).map(({ id, epoch }) => [id, epoch]));
+    const lost = new Set(fences.filter(({ id, epoch }) => epochs.get(id) !== epoch).map(({ id }) => id));
+    const isHeld = ({ jobId }: { jobId: number }): boolean => !lost.has(jobId);
     const updated = yield* perRow<{ id: number; seq: number }>(
       {},
-      jobs,
+      jobs.filter(({ id }) => !lost.has(id)),
       sql`
         update jobwire.jobs set
           seq = seq + r.events, log_bytes = log_bytes + r.bytes, effect = max(effect, r.effect),
           stepped = max(stepped, r.stepped), progress = coalesce(r.progress, progress),
           details = coalesce(r.details, details), revision = coalesce(r.revision, revision)
-        where id = r.id and epoch = r.epoch and worker is not null
+        where id = r.id
         returning id, seq`,
     );
-    const held = new Map(updated.map(({ id, seq }) => [id, seq]));
-    const isHeld = ({ jobId }: { jobId: number }): boolean => held.has(jobId);
+    const seqs = new Map(updated.map(({ id, seq }) => [id, seq]));
     yield* insertChunks(
-      chunks.filter(isHeld).map(({ jobId, back, body }) => ({ jobId, seq: Number(held.get(jobId)) - back, at, body })),
+      chunks.filter(isHeld).map(({ jobId, back, body }) => ({ jobId, seq: Number(seqs.get(jobId)) - back, at, body })),
     );
     yield* perRow(
       {},
@@ -105,7 +108,7 @@ export const moves: Moves = {
       sql`delete from jobwire.steps where job_id = r.job_id and name > r.scope || '/' and name < r.scope || '0'`,
     );
     yield* putSteps(steps.filter(isHeld).map((step) => ({ ...step, at })));
-    return jobs.map((job) => job.id).filter((id) => !held.has(id));
+    return [...lost];
   },
 
   *finish(finishes) {
