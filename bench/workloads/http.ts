@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request } from "node:http";
 import type { AddressInfo } from "node:net";
-import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import { callMany, rate } from "../measure.js";
 import { inputFor } from "../systems/system.js";
@@ -65,10 +64,15 @@ export const http: Workload[] = [
   overHttp("http-list", (send, context) => requestRate(context, () => send(QUERY, {}))),
   overHttp("http-streams", async (send, context) => {
     await context.spawn("worker");
-    return lineDelay(await openApp(context, talker), context.size(200), 1000, async function* (id) {
-      for await (const line of createInterface(await send(`/v1/jobs/${id}/stream`))) {
-        if (line.startsWith("data:")) yield JSON.parse(line.slice("data:".length));
-      }
+    return lineDelay(await openApp(context, talker), context.size(200), 1000, async (id, onEvent) => {
+      const response = await send(`/v1/jobs/${id}/stream`);
+      let unfinished = "";
+      response.setEncoding("utf8").on("data", (text) => {
+        const lines = (unfinished + text).split("\n");
+        unfinished = lines.pop() as string;
+        for (const line of lines) if (line.startsWith("data:")) onEvent(JSON.parse(line.slice("data:".length)));
+      });
+      await once(response, "end");
     });
   }),
 ];

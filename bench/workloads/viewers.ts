@@ -23,7 +23,11 @@ export const talker = defineJob("talker", {
   },
 });
 
-export type Watch = (id: string) => AsyncIterable<{ kind: string; message?: string; data?: unknown }>;
+/** Resolves when the job has ended. */
+export type Watch = (
+  id: string,
+  onEvent: (event: { kind: string; message?: string; data?: unknown }) => void,
+) => Promise<unknown>;
 
 /** How long a line takes from the handler to each viewer. `going` is called once all are attached. */
 export async function lineDelay(
@@ -37,15 +41,15 @@ export async function lineDelay(
   const delays: number[] = [];
   let attached = 0;
   await Promise.all(
-    range(viewers).map(async () => {
-      for await (const { message, data } of watch(id)) {
+    range(viewers).map(() =>
+      watch(id, ({ message, data }) => {
         if (message === "time") delays.push(now() - Number(data));
         if (message === "attached" && ++attached === viewers) {
           going?.();
-          await app.send(id, "go", true);
+          app.send(id, "go", true);
         }
-      }
-    }),
+      }),
+    ),
   );
   assert.equal(delays.length, lines * viewers);
   return { label: "99th percentile", value: percentile(delays, 0.99), unit: "ms", under: 50 };
@@ -78,7 +82,15 @@ export function viewing(viewers: number): Contender {
       const going = () => {
         before = statements.count;
       };
-      const delay = await lineDelay(app, lines, viewers, (id) => app.events(id), going);
+      const delay = await lineDelay(
+        app,
+        lines,
+        viewers,
+        async (id, onEvent) => {
+          for await (const event of app.events(id)) onEvent(event);
+        },
+        going,
+      );
       return [delay, { label: "reads", value: (statements.count - before) / lines, unit: "a line" }];
     },
   };

@@ -26,7 +26,6 @@ import { sharedRead } from "./shared-read.js";
 import { shownQuestions } from "./shown-questions.js";
 import { historyOf, statusOf } from "./status.js";
 import { questionOf } from "./stored-event.js";
-import { shownEvents } from "./viewing.js";
 import type { AskWait } from "./wait.js";
 import { serves, workerOf } from "./worker-profile.js";
 
@@ -89,7 +88,7 @@ export class Commands {
   ): AsyncGenerator<JobEvent> {
     if (parseId(id) === 0) throw unknownJob(id);
     const role = as ? (await this.#find(id, as)).role : "operator";
-    yield* shownEvents(this.#feed, id, role, checkInteger(after, "after", 0), signal);
+    yield* this.#feed.events(parseId(id), checkInteger(after, "after", 0), role, signal);
   }
 
   async result(id: string, signal?: AbortSignal, type?: string): Promise<unknown> {

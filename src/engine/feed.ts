@@ -1,19 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { readError } from "../model/error-record.js";
 import { JobFailedError } from "../model/errors.js";
-import type { JobEvent, ResultEvent } from "../model/events.js";
-import { type FinalState, isFinal, outcomeOf } from "../model/job.js";
-import { decodeOptional } from "../model/values.js";
-import type { Program } from "../store/query.js";
-import { readChunks, readDetails, readTips, type Tip } from "../store/sql/events.js";
-import { groupBy } from "./collections.js";
+import type { JobEvent } from "../model/events.js";
+import { isFinal } from "../model/job.js";
+import type { Tip } from "../store/sql/events.js";
+import type { Role } from "./access.js";
 import type { Core } from "./core.js";
+import { type Cursor, cursorOf, readPages, resultOf } from "./event-pages.js";
 import { unknownJob } from "./ids.js";
-import { readEvent } from "./stored-event.js";
 
 export const POLL_MS = 500;
-/** Rows of events that one viewer holds at a time. */
-const PAGE = 64;
 const UNREAD = -1;
 /** Then the feed lets go of its listener. A development server drops an app at each reload, and never closes it. */
 const IDLE_POLLS = 20;
@@ -25,9 +20,7 @@ interface Page {
   version: number;
 }
 
-interface Request {
-  id: number;
-  after: number;
+interface Request extends Cursor {
   version: number;
   resolve(page: Page): void;
   reject(error: unknown): void;
@@ -52,8 +45,8 @@ export class Feed {
     });
   }
 
-  /** A viewer is handed more only when it asks, so one that stops reading costs one page. */
-  async *events(id: number, after: number, signal?: AbortSignal): AsyncGenerator<JobEvent> {
+  /** A viewer is handed more only when it asks, so one that stops reading costs one page. Viewers share event objects. */
+  async *events(id: number, after: number, role: Role, signal?: AbortSignal): AsyncGenerator<JobEvent> {
     for (let version = UNREAD; ; ) {
       const page = await this.#next(id, after, version, signal);
       if (!page.tip) throw unknownJob(id);
@@ -63,14 +56,14 @@ export class Feed {
       }
       after = page.events.at(-1)?.seq ?? after;
       version = after < page.tip.seq ? UNREAD : page.version;
-      if (version !== UNREAD && isFinal(page.tip.state)) return yield resultOf(page.tip);
+      if (version !== UNREAD && isFinal(page.tip.state)) return yield resultOf(page.tip, role);
     }
   }
 
   async result(id: number, signal?: AbortSignal, type?: string): Promise<unknown> {
     const { tip } = await this.#next(id, Number.POSITIVE_INFINITY, UNREAD, signal);
     if (!tip || tip.type !== (type ?? tip.type)) throw unknownJob(id);
-    const { state, result, error } = resultOf(tip);
+    const { state, result, error } = resultOf(tip, "operator");
     if (state !== "succeeded") throw new JobFailedError(String(id), state, error);
     return result;
   }
@@ -131,11 +124,17 @@ export class Feed {
   async #serve(version: number): Promise<void> {
     const requests = [...this.#waiting].filter((request) => request.version !== version);
     if (requests.length === 0) return;
+    const cursors = new Map<string, Cursor>();
+    const places = requests.map((request) => {
+      const place = cursorOf(request);
+      cursors.set(place, request);
+      return { request, place };
+    });
     try {
-      const { tips, pages } = await this.#core.store.read(() => readPages(requests));
-      for (const request of requests) {
+      const { tips, pages } = await this.#core.store.read(() => readPages([...cursors.values()]));
+      for (const { request, place } of places) {
         const tip = tips.get(request.id);
-        const events = pages.get(cursorOf(request)) ?? [];
+        const events = pages.get(place) ?? [];
         request.version = version;
         if (!tip || events.length > 0 || isFinal(tip.state)) request.resolve({ tip, events, version });
       }
@@ -151,51 +150,4 @@ export class Feed {
     this.#unsubscribe?.();
     this.#poll = this.#unsubscribe = undefined;
   }
-}
-
-const cursorOf = ({ id, after }: { id: number; after: number }): string => `${id} ${after}`;
-
-function* readPages(requests: readonly Request[]): Program<{ tips: Map<number, Tip>; pages: Map<string, JobEvent[]> }> {
-  const tips = new Map((yield* readTips([...new Set(requests.map(({ id }) => id))])).map((tip) => [tip.id, tip]));
-  const behind = requests.filter(({ id, after }) => after < (tips.get(id)?.seq ?? 0));
-  const cursors = new Map(behind.map(({ id, after }) => [cursorOf({ id, after }), { id, after }]));
-  const chunks = yield* readChunks([...cursors.values()], PAGE);
-
-  const pages = new Map<string, JobEvent[]>();
-  const published = [];
-  for (const [cursor, own] of groupBy(chunks, ({ jobId, after }) => cursorOf({ id: jobId, after }))) {
-    const { id, after } = cursors.get(cursor) as { id: number; after: number };
-    const events = own
-      .sort((a, b) => a.seq - b.seq)
-      .flatMap(({ seq, at, body }) =>
-        body.split("\n").map((line, index, lines) => readEvent(line, seq - lines.length + 1 + index, new Date(at))),
-      )
-      // Events past the tip belong to a later read: they may follow a retry of the outcome that this one saw.
-      .filter(({ seq }) => seq > after && seq <= (tips.get(id) as Tip).seq);
-    pages.set(cursor, events);
-    for (const event of events) if (event.kind === "status" && event.revision > 0) published.push({ id, event });
-  }
-  if (published.length > 0) {
-    const rows = yield* readDetails([...new Set(published.map(({ id }) => id))]);
-    const latest = new Map(
-      rows.map(({ id, revision, details }) => [`${id} ${revision}`, decodeOptional<Record<string, unknown>>(details)]),
-    );
-    for (const { id, event } of published) event.details = latest.get(`${id} ${event.revision}`);
-  }
-  return { tips, pages };
-}
-
-function resultOf(tip: Tip): ResultEvent {
-  const state = tip.state as FinalState;
-  const error = readError(tip.error);
-  const outcome = outcomeOf(state, error, tip.effect === 1);
-  return {
-    seq: tip.seq + 1,
-    at: new Date(tip.finishedAt as number),
-    kind: "result",
-    state,
-    outcome,
-    result: decodeOptional(tip.result),
-    error,
-  };
 }

@@ -6,7 +6,6 @@ import { type Role, standingRole } from "./access.js";
 import type { Core } from "./core.js";
 import type { Feed } from "./feed.js";
 import { parseId } from "./ids.js";
-import { shownError } from "./status.js";
 
 /** Who may watch a job, and what they see. The two are apart so that many jobs can be authorized with one read. */
 export class Viewing {
@@ -34,18 +33,6 @@ export class Viewing {
   }
 
   events(id: string, role: Role, after: number, signal: AbortSignal): AsyncGenerator<JobEvent> {
-    return shownEvents(this.#feed, id, role, after, signal);
-  }
-}
-
-export async function* shownEvents(
-  feed: Feed,
-  id: string,
-  role: Role,
-  after: number,
-  signal?: AbortSignal,
-): AsyncGenerator<JobEvent> {
-  for await (const event of feed.events(parseId(id), after, signal)) {
-    yield event.kind === "result" ? { ...event, error: shownError(event.error, role) } : event;
+    return this.#feed.events(parseId(id), after, role, signal);
   }
 }

@@ -4,6 +4,7 @@ import { engineOf } from "../app/internals.js";
 import { HEARTBEAT_MS } from "../model/stream.js";
 import { identify } from "./caller.js";
 import type { RouteContext, Site } from "./context.js";
+import { bodyOf } from "./text-source.js";
 
 const HEADERS = {
   "content-type": "text/event-stream",
@@ -12,13 +13,12 @@ const HEADERS = {
   "x-accel-buffering": "no",
 };
 const BUFFER_CHARS = 64 * 1024;
-const encoder = new TextEncoder();
 
 export interface EventSink {
   /** Aborted when the stream ends, for any reason. */
   signal: AbortSignal;
   /** Resolves once there is room for more, so a viewer that stops reading stops its producers. */
-  send(name: string, data: unknown, id?: number): Promise<void>;
+  send(frame: string): Promise<void>;
   /** Ends the stream, for work that `produce` does not wait for. */
   fail(error: unknown): void;
 }
@@ -46,6 +46,7 @@ export function eventStream(site: Site, c: RouteContext, producer: EventProducer
 
   const write = (text: string) => {
     buffer += text;
+    heartbeat.refresh();
     wakeReader?.();
   };
   const wakeWriters = () => {
@@ -80,11 +81,9 @@ export function eventStream(site: Site, c: RouteContext, producer: EventProducer
   const checks = setInterval(() => check().catch(fail), site.reauthorizeMs).unref();
   closing.addEventListener("abort", cut);
 
-  const send: EventSink["send"] = async (name, data, id) => {
+  const send: EventSink["send"] = async (frame) => {
     while (buffer.length > BUFFER_CHARS) await new Promise<void>((resolve) => writers.push(resolve));
-    // JSON has no raw line break, so no text of a user's can end the event or begin another.
-    if (!signal.aborted)
-      write(`${id === undefined ? "" : `id: ${id}\n`}event: ${name}\ndata: ${JSON.stringify(data)}\n\n`);
+    if (!signal.aborted) write(frame);
   };
   producer.produce({ signal, send, fail }).then(() => {
     produced = true;
@@ -92,31 +91,28 @@ export function eventStream(site: Site, c: RouteContext, producer: EventProducer
   }, fail);
   if (closing.aborted) stop();
 
-  let cancelled = false;
-  const body = new ReadableStream<Uint8Array>(
-    {
-      async pull(controller) {
+  return new Response(
+    bodyOf({
+      stop,
+      async next() {
         if (!buffer && !produced && !signal.aborted) {
           await new Promise<void>((resolve) => {
             wakeReader = resolve;
           });
           wakeReader = undefined;
         }
-        if (buffer) {
-          controller.enqueue(encoder.encode(buffer));
-          buffer = "";
-          wakeWriters();
-        } else if (!cancelled) {
-          stop();
-          controller.close();
-        }
+        const text = buffer;
+        buffer = "";
+        if (!text) stop();
+        else if (writers.length > 0) wakeWriters();
+        return text;
       },
-      cancel() {
-        cancelled = true;
-        stop();
-      },
-    },
-    { highWaterMark: 0 },
+    }),
+    { headers: HEADERS },
   );
-  return new Response(body, { headers: HEADERS });
+}
+
+/** JSON has no raw line break, so no text of a user's can end the event or begin another. */
+export function frameOf(name: string, data: unknown, id?: number): string {
+  return `${id === undefined ? "" : `id: ${id}\n`}event: ${name}\ndata: ${JSON.stringify(data)}\n\n`;
 }

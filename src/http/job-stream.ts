@@ -2,8 +2,9 @@ import { Hono } from "hono";
 import { engineOf } from "../app/internals.js";
 import { unknownJob } from "../engine/ids.js";
 import { InvalidInputError } from "../model/errors.js";
+import type { JobEvent } from "../model/events.js";
 import type { Env, RouteContext, Site } from "./context.js";
-import { eventStream } from "./event-stream.js";
+import { eventStream, frameOf } from "./event-stream.js";
 import { wireEvent } from "./present.js";
 
 /** The header comes first: a browser that reconnects repeats the URL that it began with. */
@@ -11,6 +12,18 @@ function resumePoint(c: RouteContext): number {
   const given = c.req.header("last-event-id") ?? c.req.query("lastEventId") ?? "0";
   if (!/^\d+$/.test(given)) throw new InvalidInputError("lastEventId", "expected the digits of an event's id");
   return Math.min(Number(given), Number.MAX_SAFE_INTEGER);
+}
+
+const frames = new WeakMap<JobEvent, string>();
+
+/** An event is written out once, however many viewers get it. */
+function sharedFrame(event: JobEvent): string {
+  let frame = frames.get(event);
+  if (frame === undefined) {
+    frame = frameOf(event.kind, wireEvent(event), event.seq);
+    frames.set(event, frame);
+  }
+  return frame;
 }
 
 export function jobStreamRoute(site: Site): Hono<Env> {
@@ -25,7 +38,7 @@ export function jobStreamRoute(site: Site): Hono<Env> {
       stillAllowed: async () => (await currentRole()) === role,
       async produce({ send, signal }) {
         for await (const event of viewing.events(id, role, after, signal)) {
-          await send(event.kind, wireEvent(event), event.seq);
+          await send(sharedFrame(event));
         }
       },
     });

@@ -1,6 +1,9 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { finished } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { nodeOrigins } from "./context.js";
+import { type TextSource, textSources } from "./text-source.js";
 
 /** What Express and its body parsers add to a request. */
 interface RoutedRequest extends IncomingMessage {
@@ -20,7 +23,10 @@ export function toNodeListener(
       const response = await handler(request);
       // `server.close()` would wait for the idle connection that a stream leaves behind.
       if (response.headers.get("content-type") === "text/event-stream") outgoing.shouldKeepAlive = false;
-      return response;
+      const source = response.body && textSources.get(response.body);
+      if (!source) return response;
+      await pump(source, outgoing.writeHead(response.status, [...response.headers].flat()));
+      return RESPONSE_ALREADY_SENT;
     },
     { overrideGlobalObjects: false },
   );
@@ -29,6 +35,22 @@ export function toNodeListener(
     if (req.readableEnded && !Buffer.isBuffer(req.rawBody)) req.rawBody = bytesOf(req.body);
     return listener(req, res);
   };
+}
+
+async function pump(source: TextSource, outgoing: ServerResponse): Promise<void> {
+  let resume = (): void => {};
+  outgoing.on("drain", () => resume());
+  finished(outgoing, () => {
+    source.stop();
+    resume();
+  });
+  for (let text = await source.next(); text; text = await source.next()) {
+    if (outgoing.write(text) || outgoing.destroyed) continue;
+    await new Promise<void>((resolve) => {
+      resume = resolve;
+    });
+  }
+  outgoing.end();
 }
 
 function bytesOf(body: unknown): Buffer {

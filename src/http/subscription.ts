@@ -6,7 +6,7 @@ import { toPlain } from "../model/plain.js";
 import { recently, type StreamFrame, type StreamRequest } from "../model/stream.js";
 import { actingCaller } from "./caller.js";
 import type { RouteContext, Site } from "./context.js";
-import type { EventProducer, EventSink } from "./event-stream.js";
+import { type EventProducer, type EventSink, frameOf } from "./event-stream.js";
 import { refOf, wireEvent } from "./present.js";
 
 /** How many stored events are fetched at once, beyond one job's page. */
@@ -131,5 +131,5 @@ export class Subscription implements EventProducer {
 }
 
 function send(sink: EventSink, frame: StreamFrame): Promise<void> {
-  return sink.send(frame.kind, frame);
+  return sink.send(frameOf(frame.kind, frame));
 }

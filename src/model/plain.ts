@@ -8,24 +8,25 @@ export function toPlain(value: unknown): unknown {
   let left = MAX_PLAIN_NODES;
   const path = new Set<unknown>();
   const plain = (item: unknown): unknown => {
-    if (typeof item === "bigint" || item instanceof RegExp || item instanceof URLSearchParams) return String(item);
     if (typeof item === "string") {
       left -= item.length;
       return left < 0 ? "[too large]" : item;
     }
-    if (typeof item !== "object" || item === null) return item;
-    if (item instanceof Date || item instanceof URL) return item.toJSON();
-    if (item instanceof ArrayBuffer) return base64(new Uint8Array(item));
-    if (ArrayBuffer.isView(item)) return base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength));
+    if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
+    const text = Object.getPrototypeOf(item) === Object.prototype ? undefined : asText(item);
+    if (text !== undefined) return text;
     if (path.has(item)) return "[circular]";
     left -= 1 + (Array.isArray(item) ? item.length : 0);
     if (left < 0) return "[too large]";
     path.add(item);
-    const copy =
-      Symbol.iterator in item
-        ? Array.from(item as Iterable<unknown>, plain)
-        : Object.fromEntries(Object.entries(item).map(([key, field]) => [key, plain(field)]));
+    const copy = Symbol.iterator in item ? Array.from(item as Iterable<unknown>, plain) : fieldsOf(item);
     path.delete(item);
+    return copy;
+  };
+  const fieldsOf = (item: object): object => {
+    // A spread keeps the object's shape, and keeps `__proto__` an ordinary key.
+    const copy: Record<string, unknown> = { ...item };
+    for (const key in copy) if (copy[key] !== undefined) copy[key] = plain(copy[key]);
     return copy;
   };
   return plain(value);
@@ -34,6 +35,13 @@ export function toPlain(value: unknown): unknown {
 /** A page of jobs, each converted by itself so that large ones cannot use up what is allowed to the rest. */
 export function toPlainPage<Page extends { jobs: readonly unknown[] }>(page: Page): object {
   return { ...page, jobs: page.jobs.map((job) => toPlain(job)) };
+}
+
+function asText(item: object): string | null | undefined {
+  if (item instanceof Date || item instanceof URL) return item.toJSON();
+  if (item instanceof RegExp || item instanceof URLSearchParams) return String(item);
+  if (item instanceof ArrayBuffer) return base64(new Uint8Array(item));
+  return ArrayBuffer.isView(item) ? base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength)) : undefined;
 }
 
 function base64(bytes: Uint8Array): string {

@@ -75,7 +75,8 @@ export async function execute(client: ClientBase, effect: Sql | PerRow, prepare 
   const query = {
     text,
     values,
-    name: prepare ? nameOf(text) : undefined,
+    // Text with no values may be several statements, which cannot be prepared.
+    name: prepare && values.length > 0 ? nameOf(text) : undefined,
     types,
     rowMode: "array",
     query_timeout: SILENCE_MS,

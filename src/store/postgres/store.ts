@@ -70,7 +70,10 @@ class PostgresStore implements Store {
       yield sql`commit`;
       return value;
     }
-    return this.#sessions.run((client) => orRollBack(client, runAsync(framed(), performOn(client))), options);
+    return this.#sessions.run(
+      (client) => orRollBack(client, runAsync(framed(), performOn(client, this.#direct))),
+      options,
+    );
   }
 
   move<T>(program: () => Program<T>, options?: WriteOptions): Promise<T> {
