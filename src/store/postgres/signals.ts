@@ -74,7 +74,12 @@ export class Signals {
       if (over()) return;
       let answered = false;
       execute(client, sql`select 1`).then(() => (answered = true), replace);
-      this.#timer = setTimeout(() => (answered ? ping() : replace()), PING_MS).unref();
+      this.#timer = setTimeout(() => {
+        if (!answered) return replace();
+        // Only one that has lasted ends the backoff, or a proxy that cuts each listener would get ten a second.
+        failures = 0;
+        ping();
+      }, PING_MS).unref();
     };
     client.on("error", replace).on("notification", ({ payload = "" }) => {
       if (!payload.startsWith(this.#sender)) this.#tell(payload.split(" "));
@@ -83,7 +88,6 @@ export class Signals {
       .connect()
       .then(() => execute(client, sql`listen ${raw(CHANNEL)}`))
       .then(() => {
-        failures = 0;
         (client.connection.stream as Socket).unref();
         // Anything may have happened while nobody listened.
         this.#tell(TOPICS);
