@@ -66,7 +66,13 @@ function family(suffix: string, help: string, samples: Sample[]): string {
   return `# HELP ${name} ${help}\n# TYPE ${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n${lines.join("")}`;
 }
 
-/** The format has these three escapes and no others. */
+/**
+ * The format has three escapes and no others, so any other control character becomes U+FFFD and its code. U+FFFD
+ * itself does too, which keeps different names in different series.
+ */
 function escapeLabel(text: string): string {
-  return text.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n");
+  return text
+    .replace(/[\\"]/g, "\\$&")
+    .replaceAll("\n", "\\n")
+    .replace(/[\p{Cc}\u2028\u2029\uFFFD]/gu, (char) => `\uFFFD${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
