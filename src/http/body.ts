@@ -7,6 +7,8 @@ import type { RouteContext } from "./context.js";
 /** The largest value, and room for its envelope. */
 export const VALUE_BODY_BYTES = MAX_VALUE_BYTES + 64 * 1024;
 const SMALL_BODY_BYTES = 256 * 1024;
+/** Well past what a value may have, so that one a little too deep is refused by its own path. */
+const MAX_BODY_DEPTH = 1000;
 
 /** Any JSON object, passed on untouched. */
 export const anyObject = z.custom<Record<string, unknown>>(
@@ -44,9 +46,25 @@ async function readBytes(request: Request, limit: number): Promise<Buffer> {
 
 function parse(bytes: Buffer): unknown {
   if (bytes.length === 0) return {};
+  checkDepth(bytes);
   try {
     return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
     throw new InvalidInputError("body", `is not JSON in UTF-8 (${(error as Error).message})`);
+  }
+}
+
+const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+
+/** Before the parse, which would turn 4 MiB of brackets into over 100 MiB of arrays. */
+function checkDepth(bytes: Buffer): void {
+  for (let at = 0, depth = 0, quoted = false; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === QUOTE) quoted = !quoted;
+    else if (quoted) at += byte === BACKSLASH ? 1 : 0;
+    else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) depth--;
+    else if ((byte === OPEN_ARRAY || byte === OPEN_OBJECT) && ++depth > MAX_BODY_DEPTH) {
+      throw new InvalidInputError("body", `is nested more than ${MAX_BODY_DEPTH} levels deep`, "value-too-large");
+    }
   }
 }
