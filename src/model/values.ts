@@ -12,12 +12,14 @@ const RICH = "~";
 export function encode(value: unknown, path: string, maxBytes: number = MAX_VALUE_BYTES): string {
   if (value === undefined) return RICH;
   budget = maxBytes;
-  const text = isJson(value, 0) ? JSON.stringify(value) : encodeRich(value, path);
-  if (exceeds(text, maxBytes)) {
-    const message = `is larger than ${maxBytes / 1024} KiB. Store it elsewhere and pass a reference`;
-    throw new InvalidInputError(path, message, "value-too-large");
-  }
+  const text = isJson(value, 0) ? JSON.stringify(value) : encodeRich(value, path, maxBytes);
+  if (exceeds(text, maxBytes)) throw tooLarge(path, maxBytes);
   return text;
+}
+
+function tooLarge(path: string, maxBytes: number): InvalidInputError {
+  const message = `is larger than ${maxBytes / 1024} KiB. Store it elsewhere and pass a reference`;
+  return new InvalidInputError(path, message, "value-too-large");
 }
 
 export function decode<T = unknown>(text: string): T {
@@ -41,25 +43,27 @@ export function encodeFields(fields: unknown, path: string): string {
 let budget = 0;
 
 function isJson(value: unknown, depth: number): boolean {
-  if (typeof value === "string") {
-    budget -= value.length;
-    return budget >= 0;
-  }
-  if (typeof value === "boolean" || value === null) return true;
+  budget -= typeof value === "string" ? value.length + 2 : 2;
+  if (budget < 0) return false;
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
   if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
-  if (typeof value !== "object" || depth >= MAX_DEPTH || --budget < 0) return false;
+  if (typeof value !== "object" || depth >= MAX_DEPTH) return false;
   const prototype = Object.getPrototypeOf(value);
   if (prototype === Array.prototype) {
     for (const item of value as unknown[]) if (!isJson(item, depth + 1)) return false;
     return true;
   }
   if (prototype !== Object.prototype || Object.getOwnPropertySymbols(value).length > 0) return false;
-  for (const key in value) if (!isJson((value as Record<string, unknown>)[key], depth + 1)) return false;
+  for (const key in value) {
+    budget -= key.length;
+    if (!isJson((value as Record<string, unknown>)[key], depth + 1)) return false;
+  }
   return true;
 }
 
-function encodeRich(value: unknown, path: string): string {
-  checkDepth(value, path, 0, new Set());
+function encodeRich(value: unknown, path: string, maxBytes: number): string {
+  budget = maxBytes;
+  if (!mayFit(value, path, 0, new Set())) throw tooLarge(path, maxBytes);
   try {
     // devalue leaves half of a surrogate pair as it is, and UTF-8 cannot carry one.
     return (
@@ -88,12 +92,26 @@ function rebuildView([kind, bytes]: View): ArrayBufferView {
   return kind === "Buffer" ? Buffer.from(bytes) : new (Reflect.get(globalThis, kind))(bytes);
 }
 
-function checkDepth(value: unknown, path: string, depth: number, seen: Set<unknown>): void {
-  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return;
+/** Counts the least that devalue would write, which is each object and text once, so that it never builds a vast text. */
+function mayFit(value: unknown, path: string, depth: number, seen: Set<unknown>): boolean {
+  if (--budget < 0) return false;
+  if (typeof value === "string") {
+    // Looking up a text that was built from parts would first join them.
+    if (value.length > MAX_VALUE_BYTES) return false;
+    if (!seen.has(value)) budget -= value.length;
+    seen.add(value);
+  }
+  if (typeof value !== "object" || value === null || seen.has(value)) return budget >= 0;
+  seen.add(value);
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) {
+    budget -= value.byteLength;
+    return budget >= 0;
+  }
   if (depth >= MAX_DEPTH) {
     throw new InvalidInputError(path, `is nested more than ${MAX_DEPTH} levels deep`, "value-too-large");
   }
-  seen.add(value);
+  if (!Array.isArray(value)) for (const key of Object.keys(value)) budget -= key.length;
   const items = value instanceof Map ? [...value].flat() : value instanceof Set ? value : Object.values(value);
-  for (const item of items) checkDepth(item, path, depth + 1, seen);
+  for (const item of items) if (!mayFit(item, path, depth + 1, seen)) return false;
+  return true;
 }
