@@ -109,6 +109,21 @@ it("polls while its listener is silent, and replaces the listener", async () => 
   await expect.poll(listeners, { timeout: 30_000 }).toHaveLength(2);
 });
 
+it("waits twice as long each time that a new listener is cut", async () => {
+  const proxy = await proxyTo(await postgres.database());
+  // A listener pings as soon as its LISTEN has been answered.
+  const listener = () => proxy.links.find((link) => /listen jobwire.*select 1/s.test(link.sent));
+  await (await open({ database: proxy.url, jobs: [echo] })).work();
+  await expect.poll(listener).toBeDefined();
+  for (const backoff of [100, 200, 400, 800, 1600]) {
+    const cutAt = performance.now();
+    listener()?.cut();
+    await expect.poll(listener).toBeDefined();
+    // Only a lower bound, which a loaded machine cannot break.
+    expect(performance.now() - cutAt).toBeGreaterThan(0.9 * backoff);
+  }
+});
+
 it("keeps a worker alive while its heartbeat can open no connection", async () => {
   const database = await postgres.database();
   const proxy = await proxyTo(database);
@@ -161,22 +176,36 @@ it("works through PgBouncer in transaction mode, from an empty database", async 
   await expect.poll(async () => Number((await app.workers())[0]?.seenAt)).toBeGreaterThan(Number(startedAt) + 100);
 });
 
-it("keeps draining while a long transaction holds back vacuum", async () => {
+it("keeps draining while a long transaction holds back vacuum, and sheds the cost when it ends", async () => {
   const database = await postgres.database();
-  const app = await open({ database, jobs: [echo] });
-  await app.work({ concurrency: 100 });
-  const drain = async () => {
-    const began = performance.now();
-    await app.result((await app.startMany(echo, range(4000))).at(-1)?.id as string);
-    return performance.now() - began;
+  const entriesRead = async () => {
+    // A connection has reported its figures by the time that it is gone.
+    const ours = "select from pg_stat_activity where datname = current_database() and application_name = 'jobwire'";
+    await expect.poll(() => query(database, ours)).toEqual([]);
+    const sum = "select coalesce(sum(idx_tup_read), 0) as entries from pg_stat_user_indexes where relname = 'jobs'";
+    return Number((await query(database, sum))[0]?.entries);
   };
-  const usual = await drain();
+  const drain = async (count: number) => {
+    const before = await entriesRead();
+    const app = await open({ database, jobs: [echo] });
+    await app.work({ concurrency: 100 });
+    const began = performance.now();
+    await app.result((await app.startMany(echo, range(count))).at(-1)?.id as string);
+    const ms = performance.now() - began;
+    await app.close();
+    return { ms, entries: (await entriesRead()) - before };
+  };
+  const usual = await drain(4000);
   const report = new pg.Client(database);
   await report.connect();
   cleanup(() => report.end());
   await report.query("begin isolation level repeatable read; select count(*) from jobwire.jobs");
-  const held = [await drain(), await drain(), await drain(), await drain(), await drain()];
+  const held = [];
+  for (const _ of range(5)) held.push((await drain(4000)).ms);
+  expect(Math.min(...held.slice(-2))).toBeLessThan(10 * usual.ms);
+  // Ten jobs now pay for the 20,000 dead rows before them, which shows that this measure sees the cost.
+  expect((await drain(10)).entries).toBeGreaterThan(10_000);
+
   await report.query("commit");
-  expect(Math.min(...held.slice(-2))).toBeLessThan(10 * usual);
-  expect(Math.min(await drain(), await drain())).toBeLessThan(10 * usual);
+  await expect.poll(async () => (await drain(10)).entries).toBeLessThan(500);
 });
