@@ -178,6 +178,27 @@ describe.each(stores)("failures on $name", ({ open }) => {
     expect(await ended(app, id)).toMatchObject({ state: "failed", error: { code: "timeout" } });
   });
 
+  it("holds the retry and the group of a handler that never settles until the grace period ends", async () => {
+    const [timeout, grace] = [300, 700];
+    const starts: { name: string; at: number }[] = [];
+    const begin = (name: string) => starts.push({ name, at: performance.now() });
+    const stuck = defineJob("stuck", {
+      timeout,
+      group: () => ["one"],
+      retry: { attempts: 2, backoff: 0 },
+      run: (_, job) => (job.attempt === 1 ? new Promise(() => {}) : begin("retry")),
+    });
+    const next = defineJob("next", { group: () => ["one"], run: () => begin("next") });
+    const app = await open({ jobs: [stuck, next], grace });
+    await app.start(stuck);
+    const follower = await app.start(next);
+    const began = performance.now();
+    await app.work({ concurrency: 5 });
+    await app.result(follower.id);
+    expect(starts.map(({ name }) => name)).toEqual(["retry", "next"]);
+    for (const { name, at } of starts) expect(at - began, name).toBeGreaterThan(0.95 * (timeout + grace));
+  });
+
   it("does not count the wait for a slot towards a timeout", async () => {
     const brief = defineJob("brief", { timeout: "1s", run: () => "in time" });
     const long = defineJob("long", { priority: 1, run: () => new Promise((resolve) => setTimeout(resolve, 1300)) });
