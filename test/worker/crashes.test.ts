@@ -55,7 +55,8 @@ describe.each(stores)("dead and busy workers on $name", (store) => {
   it("refuses all that a frozen worker writes when it wakes, and lets it work again", async () => {
     const [rescued, release] = [latch(), latch()];
     const stale = defineJob("stale", {
-      group: () => ["one"],
+      group: (path: string) => [path],
+      concurrency: 1,
       async run(_, job) {
         const first = await job.step("first", () => "new");
         job.log.info("new");
@@ -65,14 +66,20 @@ describe.each(stores)("dead and busy workers on $name", (store) => {
       },
     });
     const next = defineJob("next", { group: () => ["one"], run() {} });
-    const { database, app } = await setUp([stale, next, jobs.quick] as never);
+    const { database, app } = await setUp([stale, next, jobs.quick, jobs.span] as never);
     const child = await workerProcess({ database, concurrency: 1 });
-    const { id } = await app.start(stale);
+    const { id } = await app.start(stale, "one");
     const follower = await app.start(next);
     await child.line("began");
     freeze(child, database);
     await app.work({ queues: ["default"] });
     await rescued.opened;
+    const meetsLimit = async (path: string) => {
+      const rival = await app.start(stale, path);
+      await expect.poll(() => app.get(rival.id)).toMatchObject({ state: "blocked", blockedBy: "limit" });
+      return rival;
+    };
+    const early = await meetsLimit("two");
     child.signal("SIGCONT");
 
     expect(await child.line("aborted")).toBe("aborted claim-lost");
@@ -80,6 +87,14 @@ describe.each(stores)("dead and busy workers on $name", (store) => {
     expect(await app.get(id)).toMatchObject({ state: "running" });
     expect(await app.get(follower.id)).toMatchObject({ state: "blocked", blockedBy: "group" });
     expect((await app.history(id)).steps.map((step) => step.name)).toEqual(["first"]);
+    // The one place under the type's limit is still the rescuer's, for a job that waited and for a new one.
+    for (const rival of [early, await meetsLimit("three")]) {
+      expect(await app.cancel(rival.id)).toMatchObject({ state: "cancelled", startedAt: undefined });
+    }
+    // The woken worker still has one slot of its own, so it runs these one after the other.
+    const pairs = await app.startMany(jobs.span, [100, 100], { queue: "child" });
+    const [one, other] = ((await resultsOf(app, pairs)) as [number, number][]).sort(([a], [b]) => a - b);
+    expect(other?.[0]).toBeGreaterThanOrEqual(one?.[1] as number);
     release.open();
     expect(await app.result(id)).toEqual(["old", "new"]);
     const events = await eventsOf(app, id);

@@ -37,6 +37,11 @@ export const jobs = {
 
   nap: defineJob("nap", { run: (ms: number, job) => begin(job) && sleep(ms, "rested") }),
 
+  /** Gives the times at which it began and ended. */
+  span: defineJob("span", {
+    run: async (ms: number) => [performance.now(), await sleep(ms).then(() => performance.now())],
+  }),
+
   listen: defineJob("listen", {
     async run(_, job) {
       begin(job);
@@ -51,7 +56,8 @@ export const jobs = {
 
   /** Goes on writing once it is told of its lost claim. */
   stale: defineJob("stale", {
-    group: () => ["one"],
+    group: (path: string) => [path],
+    concurrency: 1,
     async run(_, job) {
       await job.step("first", () => "old");
       begin(job);
