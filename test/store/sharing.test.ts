@@ -76,6 +76,27 @@ describe("a SQLite file", () => {
     expect(await app.result((await starting).id)).toBe(2);
   });
 
+  it("goes on under a user's open read, and gives back the WAL that the read made it keep", async () => {
+    const database = await sqlite.database();
+    const app = await sqlite.open({ database, jobs: [echo] });
+    await app.work();
+    const wal = () => statSync(`${database}-wal`).size;
+    const input = "x".repeat(MIB);
+    const flow = async () => expect(await app.result((await app.start(echo, input)).id)).toHaveLength(MIB);
+    const user = new Sqlite(database);
+    cleanup(() => user.close());
+    user.exec("begin; select count(*) from jobwire_jobs");
+    // SQLite can reuse no part of the WAL while a reader may need it.
+    for (let jobs = 0; wal() < 72 * MIB; jobs++) {
+      expect(jobs).toBeLessThan(72);
+      await flow();
+    }
+
+    user.exec("commit");
+    for (const _ of range(2)) await flow();
+    expect(wal()).toBeLessThanOrEqual(64 * MIB);
+  });
+
   /** A tiny file system where mounting is allowed, and otherwise a limit on the size of the child's files. */
   const disks = {
     mounted(dir: string) {
