@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { type IncomingMessage, request } from "node:http";
+import { text } from "node:stream/consumers";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { stores } from "../support/index.js";
@@ -35,7 +38,9 @@ const segment = fc.oneof(
   ),
   fc.string({ unit: "grapheme", minLength: 1 }).map(encodeURIComponent),
 );
-const headerText = fc.string({ unit: fc.integer({ min: 0x20, max: 0xff }).map((code) => String.fromCharCode(code)) });
+// Node's client and server both refuse DEL in a header.
+const headerByte = fc.integer({ min: 0x20, max: 0xff }).filter((code) => code !== 0x7f);
+const headerText = fc.string({ unit: headerByte.map((code) => String.fromCharCode(code)) });
 const headers = fc.dictionary(
   fc.constantFrom(
     "x-csrf-token",
@@ -48,6 +53,19 @@ const headers = fc.dictionary(
   ),
   fc.oneof(headerText, fc.constantFrom("user=ada", "9".repeat(30), "-1")),
   { maxKeys: 2 },
+);
+const authorization = fc.oneof(
+  headerText,
+  headerText.map((token) => `Bearer ${token}`),
+  fc.constantFrom(
+    "",
+    "Bearer",
+    "bearer ada",
+    "Bearer  ada",
+    "Basic YWRhOg==",
+    "Basic user=ada",
+    "Bearer ada, Bearer root",
+  ),
 );
 const rawBody = fc.oneof(
   fc.uint8Array().map((bytes) => Buffer.from(bytes)),
@@ -65,9 +83,27 @@ function spoiled(good: unknown): fc.Arbitrary<unknown> {
   return fc.oneof(value, ...inner);
 }
 
+interface Sent {
+  method: string;
+  headers: Record<string, string>;
+  body?: string | Buffer<ArrayBuffer>;
+}
+
+/** Sends the path as it is, which `fetch` would not. The body is read only if the answer is a refusal. */
+async function overSocket(origin: string, path: string, { method, headers, body }: Sent): Promise<Response> {
+  // Node answers a false length by itself, or waits for the rest, and the handler never sees the request.
+  const { "content-length": _, ...others } = headers;
+  const sending = request(origin, { method, path, headers: others, agent: false }).on("error", () => {});
+  const [answer] = (await once(sending.end(body), "response")) as [IncomingMessage];
+  const status = answer.statusCode as number;
+  const response = new Response(status >= 400 ? await text(answer) : null, { status });
+  sending.destroy();
+  return response;
+}
+
 describe.each(stores)("malformed requests on $name", (store) => {
   it("never get a 5xx from any route, and leave the server working", { timeout: 120_000 + RUNS * 500 }, async () => {
-    const { app, as, handler, errors } = await openSite(store);
+    const { app, as, handler, origin, errors } = await openSite(store);
     const asking = await as("ada").start("approve", {});
     await as("ada").start("approve", {});
     await untilAsking(app, asking);
@@ -109,13 +145,17 @@ describe.each(stores)("malformed requests on $name", (store) => {
     );
     // Cancel comes last, since it closes the question that the answer route is tried on.
     routes.sort((a, b) => Number(a.path.endsWith("cancel")) - Number(b.path.endsWith("cancel")));
-    const statuses = new Set<number>();
+    const statuses = { direct: new Set<number>(), socket: new Set<number>() };
 
     for (const { method, path } of routes) {
       const goods = bodies[path] ?? [{}];
       const mostly = <T>(good: T, bad: fc.Arbitrary<T>) => fc.oneof({ arbitrary: fc.constant(good), weight: 3 }, bad);
-      const request = fc.record({
-        user: fc.constantFrom("ada", "ada", "root@*"),
+      const requests = fc.record({
+        way: fc.constantFrom("direct", "direct", "socket"),
+        authorization: fc.oneof(
+          { arbitrary: fc.constantFrom("Bearer ada", "Bearer ada", "Bearer root@*"), weight: 7 },
+          authorization,
+        ),
         parts: fc.tuple(
           ...path
             .split("/")
@@ -133,14 +173,17 @@ describe.each(stores)("malformed requests on $name", (store) => {
           weight: 4,
         }),
       });
-      const property = fc.asyncProperty(request, async ({ user, parts, search, headers, body }) => {
+      const property = fc.asyncProperty(requests, async ({ way, authorization, parts, search, headers, body }) => {
         const init = {
           method,
-          headers: { authorization: `Bearer ${user}`, ...headers },
+          headers: { authorization, ...headers },
           body: method === "GET" ? undefined : body,
         };
-        const response = await handler(new Request(`http://localhost/jobs${parts.join("/")}${search}`, init));
-        statuses.add(response.status);
+        const target = `/jobs${parts.join("/")}${search}`;
+        const response = await (way === "socket"
+          ? overSocket(origin, target, init)
+          : handler(new Request(`http://localhost${target}`, init)));
+        statuses[way].add(response.status);
         if (response.status >= 400 && path !== "/")
           expect(await response.json()).toMatchObject({ error: { code: expect.any(String) } });
         await response.body?.cancel().catch(() => {});
@@ -154,7 +197,9 @@ describe.each(stores)("malformed requests on $name", (store) => {
       });
     }
 
-    expect([...statuses]).toEqual(expect.arrayContaining([200, 202, 400, 403, 404, 409]));
+    for (const seen of Object.values(statuses))
+      expect([...seen]).toEqual(expect.arrayContaining([200, 202, 400, 401, 403, 404]));
+    expect([...statuses.direct, ...statuses.socket]).toContain(409);
     expect(await app.result(await as("ada").start("double", { n: 2 }))).toMatchObject({ twice: 4 });
     expect(errors).toEqual([]);
   });
