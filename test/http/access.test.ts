@@ -46,11 +46,15 @@ const TABLE = `
   GET  /v1/jobs/{own}/history           401 200 404 404 404 200 404 200
   GET  /v1/jobs/{asking}/history        401 200 404 404 404 200 404 200
   GET  /v1/jobs/{shared}/history        401 200 200 200 404 200 404 200
+  GET  /v1/jobs/{private}/history       401 200 404 404 404 200 404 200
   POST /v1/jobs/{own}/answer            401 409 404 404 404 409 404 409
   POST /v1/jobs/{asking}/answer         401 403 404 400 404 403 404 403
+  POST /v1/jobs/{shared}/answer         401 409 409 409 404 409 404 409
+  POST /v1/jobs/{private}/answer        401 409 404 404 404 409 404 409
   POST /v1/jobs/{own}/retry             401 409 404 404 404 409 404 409
   POST /v1/jobs/{asking}/retry          401 409 404 404 404 409 404 409
   POST /v1/jobs/{shared}/retry          401 409 409 409 404 409 404 409
+  POST /v1/jobs/{private}/retry         401 409 404 404 404 409 404 409
   POST /v1/rows/restock/private/key     401 200 404 404 200 200 200 200
   POST /v1/rows/restock/private         401 400 404 404 400 400 400 400
   PUT  /v1/rows/restock/private         401 400 404 404 400 400 400 400
@@ -123,6 +127,37 @@ describe.each(stores)("access on $name", (store) => {
       return [...new Set(frames.filter(({ event }) => event === "event").map(({ data }) => nameOf(data.jobId)))].sort();
     };
     expect(await Promise.all(users.map(streamed))).toEqual([all, ["shared"], ["shared"], [], all, [], all]);
+  });
+
+  it("shows each caller who watches a table only the rows that are theirs to see", async () => {
+    const { as, ids } = await scene();
+    ids.foreign = (await as("ada@acme").submit("restock", "DOG")).body.jobId;
+    const watch = (user: string, search = "") => as(user).send("POST", `/v1/stream${search}`, { tables: ["pets"] });
+    expect((await watch(CALLERS.nobody)).status).toBe(401);
+    const views: [user: string, search: string, rows: string[]][] = [
+      [CALLERS.starter, "", ["private", "shared"]],
+      [CALLERS.colleague, "", ["shared"]],
+      [CALLERS.addressee, "", ["shared"]],
+      [CALLERS.namesake, "", ["foreign"]],
+      [CALLERS.namesake, "?tenant=default", ["foreign"]],
+      [CALLERS.operator, "", ["private", "shared"]],
+      [CALLERS.operator, "?tenant=acme", ["private", "shared"]],
+      [CALLERS["other operator"], "", ["foreign"]],
+      [CALLERS["other operator"], "?tenant=default", ["foreign"]],
+      [CALLERS["operator of all"], "", ["private", "shared"]],
+      [CALLERS["operator of all"], "?tenant=acme", ["foreign"]],
+    ];
+    const streams = await Promise.all(views.map(async ([user, search]) => eventsOf(await watch(user, search))));
+    const frames = await Promise.all(streams.map((stream) => stream.until(({ kind }) => kind === "row")));
+    // Each stream is in its first round by now, so a row taken from here on comes after all that the round showed.
+    for (const user of ["ada", "ada@acme"]) await as(user).submit("restock", "LAST");
+
+    for (const [index, [user, search, rows]] of views.entries()) {
+      const later = await streams[index]?.until(({ rowId }) => rowId === "LAST");
+      const shown = [...(frames[index] ?? []), ...(later ?? [])].map(({ data }) => data.jobId ?? data.ref.jobId);
+      const names = Object.keys(ids).filter((name) => shown.includes(ids[name]));
+      expect(names.sort(), user + search).toEqual(rows);
+    }
   });
 
   it("starts a job in the caller's own tenant, unless the caller has them all", async () => {
