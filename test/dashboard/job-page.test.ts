@@ -2,7 +2,7 @@ import { defineJob } from "jobwire";
 import { expect, test } from "vitest";
 import { proxyTo, sqlite } from "../support/index.js";
 import { press, shows, visit } from "./browser.js";
-import { charge, greet, jobs, reaches, serve } from "./site.js";
+import { approve, charge, greet, jobs, reaches, serve } from "./site.js";
 
 function gate() {
   let open = () => {};
@@ -45,6 +45,24 @@ test("a job's page follows it live, through a cut connection, and keeps its text
     .poll(async () => (await page.locator(".log > div > span").allTextContents()).map((line) => line.trim()))
     .toEqual([markup, "Second line", "Hello"]);
   expect(await page.locator("img").count()).toBe(0);
+});
+
+test("markup in a job's title stays text wherever the job is shown", async () => {
+  const title = '</span><img src=x onerror="alert(1)"><marquee>Q3</marquee>';
+  const app = await sqlite.open({ jobs });
+  await app.work();
+  const { id } = await app.start(approve, { title: "Publish?", to: "root" }, { metadata: { title } });
+  await reaches(app, id, "asking");
+  // The list shows a title only for a job with nothing more pressing to say.
+  await app.result((await app.start(greet, { name: "a" }, { metadata: { title } })).id);
+  const { url } = await serve(app);
+
+  for (const route of ["jobs", "inbox", `jobs/${id}`]) {
+    const page = await visit(`${url}/#/${route}`, "root");
+    // A job's own page gives its metadata as JSON.
+    await shows(page, route.includes("/") ? JSON.stringify(title) : title);
+    expect(await page.locator("img, marquee").count(), route).toBe(0);
+  }
 });
 
 test("a failed job shows its causes, and is followed again after a retry", async () => {

@@ -109,6 +109,23 @@ test("metrics give each figure in Prometheus' format, with labels escaped", asyn
   for (const line of lines) expect(line).toMatch(/^(# (HELP|TYPE) jobwire_.+|jobwire_\w+(\{.+\})? [\d.]+)$/);
 });
 
+test("metrics carry no control character of a name, and keep such names apart", async () => {
+  const names = ["a\x1b[2J", "a\r", "a\x1b", "a\x7f", "a\x9b", "a\u2028", "a\uFFFD", "a\uFFFD000d", "a\\r", "a"];
+  const types = names.map((name) => defineJob(name, { run() {} }));
+  const app = await sqlite.open({ jobs: [greet, ...types] });
+  for (const type of types) {
+    await app.start(type);
+    await app.start(greet, { name: "a" }, { queue: type.name });
+    await app.queues.pause(type.name);
+  }
+
+  const lines = (await (await (await serve(app)).send("root", "/metrics")).text()).split("\n");
+  expect(lines.filter((line) => /[\p{Cc}\u2028\u2029]/u.test(line))).toEqual([]);
+  const series = (family: string) => new Set(lines.filter((line) => line.startsWith(`jobwire_${family}{`)));
+  expect(series("jobs").size).toBe(2 * names.length);
+  expect(series("queue_paused").size).toBe(names.length);
+});
+
 test("health needs no caller, and follows the database", async () => {
   const proxy = await proxyTo(await postgres.database());
   const { send } = await serve(await postgres.open({ database: proxy.url, jobs }), { onError() {} });
