@@ -1,16 +1,17 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync } from "node:fs";
+import { mkdtempSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
 
 export const LEASE_MS = 1000;
 
-/** Inside node_modules, where the workers' bundle finds the drivers. */
+/** With a link to node_modules, by which the workers' bundle finds the drivers. */
 export function scratchFolder(): string {
-  const cache = join(import.meta.dirname, "../../node_modules/.cache");
-  mkdirSync(cache, { recursive: true });
-  return mkdtempSync(join(cache, "chaos-"));
+  const folder = mkdtempSync(join(tmpdir(), "jobwire-chaos-"));
+  symlinkSync(join(import.meta.dirname, "../../node_modules"), join(folder, "node_modules"));
+  return folder;
 }
 
 /** A bundle starts in a fraction of the time that a loader takes, and a run starts a hundred workers. */
