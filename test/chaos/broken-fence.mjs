@@ -1,10 +1,27 @@
-// Preloaded into a worker on SQLite, so that a job's first claim never finds that it has been lost.
+// Preloaded into a worker, so that a job's first claim never finds that it has been lost.
 import Sqlite from "better-sqlite3";
+import pg from "pg";
 
 const WRITE = /((?:\w+\.)?epoch = \S+) and (?:\w+\.)?worker is not null/g;
 const READ = /select id, epoch, (cancel_at .*) and worker is not null/;
+const unfenced = (text) => text.replace(WRITE, "($1 or true)").replace(READ, "select id, 1 as epoch, $1");
 const { prepare } = Sqlite.prototype;
+const { query } = pg.Client.prototype;
 
 Sqlite.prototype.prepare = function (text) {
-  return prepare.call(this, text.replace(WRITE, "($1 or true)").replace(READ, "select id, 1 as epoch, $1"));
+  return prepare.call(this, unfenced(text));
 };
+
+pg.Client.prototype.query = function (config, ...rest) {
+  return query.call(this, config.text ? { ...config, text: unfenced(config.text) } : config, ...rest);
+};
+
+// On PostgreSQL one fence is in a stored function.
+const [database] = process.argv.slice(2);
+if (database?.startsWith("postgres:")) {
+  const client = new pg.Client(database);
+  await client.connect();
+  const { rows } = await client.query("select pg_get_functiondef('jobwire.append'::regproc) as source");
+  await client.query(unfenced(rows[0].source));
+  await client.end();
+}

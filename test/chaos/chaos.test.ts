@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { spawnChild } from "../support/index.js";
 import { runChaos } from "./run.js";
 
 it.each(["sqlite", "postgres"] as const)(
@@ -12,3 +13,11 @@ it.each(["sqlite", "postgres"] as const)(
   },
   300_000,
 );
+
+it("exits with 1 from a run that was cut short, though it broke no promise", async () => {
+  const args = ["--store", "sqlite", "--jobs", "50", "--faults", "50", "--minutes", "0.0001"];
+  const run = spawnChild(new URL("main.ts", import.meta.url), { args });
+  await run.line("Cut short");
+  await run.line(" 0 violations");
+  expect(await run.exited).toEqual({ code: 1, signal: null });
+}, 120_000);

@@ -21,10 +21,15 @@ interface Stored {
   result: string | null;
   error: string | null;
   seq: number;
+  attempt: number;
+  /** PostgreSQL gives these as text. */
+  created_at: number | string;
+  finished_at: number | string | null;
 }
 
 type StepNote = Exclude<Note, { kind: "complaint" }>;
 
+const CRASHES = 3;
 const PAYING = ["stepped", "slow", "asking", "child"];
 
 async function select<Row extends object>(database: string, text: string): Promise<Row[]> {
@@ -45,8 +50,9 @@ function indexBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => unknown): M
 
 const inputOf = (job: Stored): Input => JSON.parse(job.input);
 
-export async function check({ database, trace, errands, deaths, errors }: Evidence): Promise<Findings> {
-  const columns = "cast(id as text) as id, cast(parent_id as text) as parent, type, state, input, result, error, seq";
+export async function check({ database, trace, errands, strikes, deaths, errors }: Evidence): Promise<Findings> {
+  const columns = `cast(id as text) as id, cast(parent_id as text) as parent, type, state, input, result, error, seq,
+    attempt, created_at, finished_at`;
   const jobs = await select<Stored>(
     database,
     `select ${columns} from jobwire.jobs union all select ${columns} from jobwire.archive`,
@@ -59,6 +65,7 @@ export async function check({ database, trace, errands, deaths, errors }: Eviden
 
   const violations = [
     ...checkJobs(jobs, errands),
+    ...checkQuarantine(jobs, strikes),
     ...checkErrands(jobs, errands),
     ...checkSteps(steps),
     ...checkPayments(jobs, payments, steps),
@@ -105,9 +112,26 @@ function* checkJobs(jobs: readonly Stored[], errands: readonly Errand[]): Iterab
       if (!cancelled.has(job.parent ?? id)) yield `outcome: ${name} is cancelled, which nobody asked for`;
     } else if (job.state === "failed") {
       if (!brood.some((child) => child.state === "quarantined")) yield `outcome: ${name} failed: ${job.error}`;
-      // A job that the faults happen to hit again and again is quarantined by design, and nobody answers a start in doubt.
+      // Quarantine has a check of its own, and nobody answers a start in doubt.
     } else if (job.state !== "quarantined" && acknowledged.has(job.parent ?? id))
       yield `stuck: ${name} is ${job.state}`;
+  }
+}
+
+/**
+ * No job here crashes its worker, so only the faults can earn one its quarantine: one strike makes it a suspect, and
+ * three more count against it. A strike counts against one job at most.
+ */
+function* checkQuarantine(jobs: readonly Stored[], strikes: readonly number[]): Iterable<string> {
+  const quarantined = jobs.filter((job) => job.state === "quarantined");
+  for (const { type, id, attempt, created_at, finished_at } of quarantined) {
+    const met = strikes.filter((at) => at >= Number(created_at) && at <= Number(finished_at)).length;
+    if (Math.min(met, attempt) <= CRASHES) {
+      yield `quarantine: ${type} ${id} had ${attempt} attempts, and lived through ${met} kills and freezes`;
+    }
+  }
+  if (quarantined.length * CRASHES > strikes.length) {
+    yield `quarantine: ${strikes.length} kills and freezes cannot account for ${quarantined.length} jobs`;
   }
 }
 

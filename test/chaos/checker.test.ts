@@ -4,53 +4,59 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { defineJob } from "jobwire";
 import { expect, it } from "vitest";
-import { cleanup, sqlite } from "../support/index.js";
+import { tamper } from "../store/meddling.js";
+import { cleanup, sqlite, stores } from "../support/index.js";
 import { check } from "./check.js";
 import type { Errand, Input } from "./evidence.js";
 import { bundleWorker, Post, scratchFolder } from "./fleet.js";
 import { chaosJobs } from "./jobs.js";
-import { sqliteSite } from "./site.js";
+import { PAYMENTS } from "./site.js";
 
-function setUp() {
+async function setUp(store = sqlite) {
   const folder = scratchFolder();
   cleanup(() => rmSync(folder, { recursive: true }));
-  const { database } = sqliteSite(folder);
+  const database = await store.database();
+  await tamper(database, PAYMENTS);
   const trace = join(folder, "trace.jsonl");
   writeFileSync(trace, "");
-  const broken = async (errands: Errand[] = []) => {
-    const { violations } = await check({ database, trace, errands, deaths: [], errors: [] });
+  const broken = async (errands: Errand[] = [], strikes: number[] = []) => {
+    const { violations } = await check({ database, trace, errands, strikes, deaths: [], errors: [] });
     return [...new Set(violations.map((violation) => violation.split(":")[0]))];
   };
   return { folder, database, trace, broken };
 }
 
-it("finds that a step and a transaction took effect twice when the fence is broken", async () => {
-  const { folder, database, trace, broken } = setUp();
-  const app = await sqlite.open({ database, jobs: chaosJobs(() => {}) });
-  const bundle = await bundleWorker(folder);
-  const preload = ["--import", new URL("broken-fence.mjs", import.meta.url).href];
-  const frozen = new Post(bundle, [database, trace, "1"], preload);
-  const rescuer = new Post(bundle, [database, trace, "1"]);
-  cleanup(() => Promise.all([frozen.kill(), rescuer.kill()]));
-  const { id } = await app.start("dozing", { n: 1 });
-  await frozen.fill();
-  await expect.poll(() => readFileSync(trace, "utf8")).toContain("entered");
+it.each(stores)(
+  "finds a step and a transaction that took effect twice past a broken fence on $name",
+  async (store) => {
+    const { folder, database, trace, broken } = await setUp(store);
+    const app = await store.open({ database, jobs: chaosJobs(() => {}) });
+    const bundle = await bundleWorker(folder);
+    const preload = ["--import", new URL("broken-fence.mjs", import.meta.url).href];
+    const frozen = new Post(bundle, [database, trace, "1"], preload);
+    const rescuer = new Post(bundle, [database, trace, "1"]);
+    cleanup(() => Promise.all([frozen.kill(), rescuer.kill()]));
+    const { id } = await app.start("dozing", { n: 1 });
+    await frozen.fill();
+    await expect.poll(() => readFileSync(trace, "utf8")).toContain("entered");
 
-  // A worker that froze with the write lock would stop its rescuer too.
-  const lock = new Sqlite(database).exec("begin immediate");
-  const rescue = async () => {
-    await sleep(200);
-    lock.close();
-    await rescuer.fill();
-    await expect.poll(() => app.get(id), { timeout: 60_000 }).toMatchObject({ state: "scheduled", attempts: 2 });
-    expect(await broken()).toEqual(["stuck"]);
-  };
-  await frozen.freeze(rescue());
-  await expect.poll(broken).toEqual(["step", "transaction", "stuck"]);
-}, 120_000);
+    // A worker that froze with the write lock would stop its rescuer too.
+    const lock = store === sqlite ? new Sqlite(database).exec("begin immediate") : undefined;
+    const rescue = async () => {
+      await sleep(200);
+      lock?.close();
+      await rescuer.fill();
+      await expect.poll(() => app.get(id), { timeout: 60_000 }).toMatchObject({ state: "scheduled", attempts: 2 });
+      expect(await broken()).toEqual(["stuck"]);
+    };
+    await frozen.freeze(rescue());
+    await expect.poll(broken).toEqual(["step", "transaction", "stuck"]);
+  },
+  120_000,
+);
 
 it("finds each other kind of broken promise in evidence that has been tampered with", async () => {
-  const { database, trace, broken } = setUp();
+  const { database, trace, broken } = await setUp();
   const plain = defineJob("plain", { run: ({ n }: Input) => 2 * n });
   const app = await sqlite.open({ database, jobs: [plain] });
   await app.work();
@@ -73,4 +79,29 @@ it("finds each other kind of broken promise in evidence that has been tampered w
   );
   writeFileSync(trace, overlapping.join("\n"));
   expect(await broken([errand])).toEqual(["group"]);
+});
+
+it.each(stores)("finds a quarantine that the faults do not account for on $name", async (store) => {
+  const { database, broken } = await setUp(store);
+  const plain = defineJob("plain", { run: ({ n }: Input) => 2 * n });
+  const app = await store.open({ database, jobs: [plain] });
+  await app.work();
+  const started = await app.startMany(plain, [{ n: 1 }, { n: 2 }]);
+  const [one, two] = started.map(({ id }) => id);
+  for (const { id } of started) await app.result(id);
+  const quarantine = (id: string | undefined, attempts: number) =>
+    tamper(
+      database,
+      `update jobwire.archive set state = 'quarantined', attempt = ${attempts}, created_at = 10, finished_at = 20
+       where id = ${id}`,
+    );
+
+  await quarantine(one, 4);
+  expect(await broken([], [11, 12, 13, 14])).toEqual([]);
+  expect(await broken([], [9, 12, 13, 14, 21])).toEqual(["quarantine"]);
+  await quarantine(two, 4);
+  expect(await broken([], [11, 12, 13, 14])).toEqual(["quarantine"]);
+  expect(await broken([], [11, 12, 13, 14, 15, 16, 17])).toEqual([]);
+  await quarantine(two, 3);
+  expect(await broken([], [11, 12, 13, 14, 15, 16, 17])).toEqual(["quarantine"]);
 });

@@ -32,6 +32,8 @@ export interface Evidence {
   /** The trace's path. */
   trace: string;
   errands: Errand[];
+  /** When a worker was killed or frozen, by the clock that the database shares. */
+  strikes: number[];
   /** The signal or exit code, and the standard error, of each worker that ended by itself. */
   deaths: string[];
   /** What the client's calls threw, other than for a lost database. */

@@ -9,12 +9,17 @@ function count(text: string): number {
   return Number(text);
 }
 
+function minutes(text: string): number {
+  if (!(Number(text) > 0)) throw new InvalidArgumentError("Expected a number above 0.");
+  return Number(text);
+}
+
 const options = new Command("npm run chaos --")
   .addOption(new Option("--store <name>", "one store, in place of both").choices(STORES))
   .option("--seed <n>", "fixes the jobs and the faults", count, 1)
   .option("--jobs <n>", "jobs to start, not counting their children", count, 100_000)
   .option("--faults <n>", "faults to cause", count, 200)
-  .option("--minutes <n>", "for each store, after which it starts no more and checks what it has", count, 60)
+  .option("--minutes <n>", "for each store, after which it starts no more and checks what it has", minutes, 60)
   .parse()
   .opts<ChaosOptions>();
 
@@ -36,9 +41,11 @@ for (const store of options.store ? [options.store] : STORES) {
       if (struck % 20 === 0) console.log(`  ${seconds()} s: ${struck} faults, ${ended} jobs ended`);
     },
   });
-  if (started < options.jobs) console.log(`  Cut short, after ${started} jobs`);
+  const struck = Object.values(faults).reduce((sum, times) => sum + times, 0);
+  const cutShort = started < options.jobs || struck < options.faults;
+  if (cutShort) console.log(`  Cut short, after ${started} jobs and ${struck} faults`);
   console.log(`  Faults: ${listed(faults)}\n  Checked: ${listed(figures)}`);
   for (const violation of violations.slice(0, SHOWN)) console.log(`  ${violation}`);
   console.log(`  ${violations.length} violations, in ${seconds()} s`);
-  if (violations.length > 0) process.exitCode = 1;
+  if (violations.length > 0 || cutShort) process.exitCode = 1;
 }

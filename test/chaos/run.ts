@@ -49,10 +49,10 @@ export async function runChaos(options: ChaosOptions): Promise<Report> {
     while (posts.length < WORKERS) posts.push(new Post(bundle, [await site.door(), trace, concurrency]));
     await Promise.all(posts.map((post) => post.fill()));
 
-    const { errands, faults, errors } = await storm(options, site, posts, apps as [App, App]);
+    const { errands, faults, strikes, errors } = await storm(options, site, posts, apps as [App, App]);
     await stop();
     const deaths = posts.flatMap((post) => post.deaths);
-    const findings = await check({ database: site.database, trace, errands, deaths, errors });
+    const findings = await check({ database: site.database, trace, errands, strikes, deaths, errors });
     return { ...findings, started: errands.length, faults };
   } finally {
     await stop();
@@ -67,6 +67,7 @@ async function storm(options: ChaosOptions, site: Site, posts: readonly Post[], 
   const errands: Errand[] = [];
   const errors: string[] = [];
   const faults: Record<string, number> = {};
+  const strikes: number[] = [];
   let ended = 0;
   let endedAt = performance.now();
   const deadline = endedAt + options.minutes * 60_000;
@@ -104,13 +105,15 @@ async function storm(options: ChaosOptions, site: Site, posts: readonly Post[], 
         });
     }
     await sleep(50 + random(250));
-    if (blow) recoveries.set(post, blow(post, random));
-    else await site.faults[kind]?.(random);
+    if (blow) {
+      strikes.push(Date.now());
+      recoveries.set(post, blow(post, random));
+    } else await site.faults[kind]?.(random);
     faults[kind] = (faults[kind] ?? 0) + 1;
     options.onFault?.(round, ended);
     await drainTo(Math.min(WINDOW, (4 * jobs) / options.faults));
   }
   await Promise.all(recoveries.values());
   await drainTo(0);
-  return { errands, faults, errors };
+  return { errands, faults, strikes, errors };
 }

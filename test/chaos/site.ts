@@ -3,7 +3,7 @@ import Sqlite from "better-sqlite3";
 import { query, startTestCluster } from "../support/cluster.js";
 import { startProxy, type TcpProxy } from "../support/proxy.js";
 
-const PAYMENTS = "create table payments (job text not null, token text not null)";
+export const PAYMENTS = "create table payments (job text not null, token text not null)";
 
 /** A throwaway database, and the ways in which it can fail. */
 export interface Site {
