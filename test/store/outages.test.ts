@@ -5,46 +5,57 @@ import { echo, eventsOf, expectNoGap, latch, linesOf, range, resultsOf } from ".
 import { postgres, privateCluster, silentLogger } from "../support/index.js";
 import { jobs } from "../worker/jobs.js";
 import { LEASE_MS, workerProcess } from "../worker/processes.js";
-import { outages } from "./meddling.js";
+import { outages, tamper } from "./meddling.js";
 
-describe.each(outages)("while $name", ({ store, prepare }) => {
+async function sitOut({ store, prepare }: (typeof outages)[number], ms: number) {
+  const outage = await prepare();
+  const [down, back] = [latch(), latch()];
+  const runs: string[] = [];
+  const waiting = (name: string, until: Promise<void>, timeout?: number) =>
+    defineJob(name, {
+      timeout,
+      async run(_, job) {
+        runs.push(name);
+        await until;
+        job.log.info(name);
+        return name;
+      },
+    });
+  // The last ends in time, and its deadline passes while its outcome is held.
+  const held = [waiting("ends", down.opened), waiting("lasts", back.opened), waiting("timed", down.opened, LEASE_MS)];
+  const open = (definitions: typeof held) =>
+    store.open({ database: outage.database, jobs: definitions, lease: LEASE_MS, grace: 0, retention: { failed: 500 } });
+  const app = await open([...held, echo as never]);
+  for (const job of [...held, echo as never]) await (await open([job])).work();
+  const delayed = await app.start(echo, "due", { delay: LEASE_MS });
+  const started = await Promise.all(held.map((job) => app.start(job)));
+  const streams = Promise.all(started.map(({ id }) => eventsOf(app, id)));
+  await expect.poll(() => runs).toHaveLength(3);
+  const births = async () => (await app.workers()).map(({ startedAt }) => Number(startedAt)).sort();
+  await expect.poll(births).toHaveLength(4);
+  const born = await births();
+
+  outage.begin();
+  down.open();
+  await sleep(ms);
+  outage.end();
+  expect(await app.result(delayed.id)).toBe("due");
+  await app.result((await app.start(echo, 1, { delay: LEASE_MS })).id);
+  back.open();
+
+  expect(await resultsOf(app, started)).toEqual(["ends", "lasts", "timed"]);
+  expect((await streams).map(linesOf)).toEqual([["ends"], ["lasts"], ["timed"]]);
+  expect(runs).toHaveLength(3);
+  // A worker that was declared dead would have come back with a new start.
+  await expect.poll(births).toEqual(born);
+  return { app, database: outage.database };
+}
+
+describe.each(outages)("while $name", (kind) => {
+  const { prepare } = kind;
+
   it("holds outcomes and logs, declares no worker dead, and then goes on", async () => {
-    const outage = await prepare();
-    const [down, back] = [latch(), latch()];
-    const runs: string[] = [];
-    const waiting = (name: string, until: Promise<void>, timeout?: number) =>
-      defineJob(name, {
-        timeout,
-        async run(_, job) {
-          runs.push(name);
-          await until;
-          job.log.info(name);
-          return name;
-        },
-      });
-    // The last ends in time, and its deadline passes while its outcome is held.
-    const held = [waiting("ends", down.opened), waiting("lasts", back.opened), waiting("timed", down.opened, LEASE_MS)];
-    const open = (definitions: typeof held) =>
-      store.open({ database: outage.database, jobs: definitions, lease: LEASE_MS, grace: 0 });
-    const app = await open([...held, echo as never]);
-    for (const job of [...held, echo as never]) await (await open([job])).work();
-    const delayed = await app.start(echo, "due", { delay: LEASE_MS });
-    const started = await Promise.all(held.map((job) => app.start(job)));
-    const streams = Promise.all(started.map(({ id }) => eventsOf(app, id)));
-    await expect.poll(() => runs).toHaveLength(3);
-
-    outage.begin();
-    down.open();
-    await sleep(2 * LEASE_MS);
-    outage.end();
-    expect(await app.result(delayed.id)).toBe("due");
-    await app.result((await app.start(echo, 1, { delay: LEASE_MS })).id);
-    back.open();
-
-    expect(await resultsOf(app, started)).toEqual(["ends", "lasts", "timed"]);
-    expect((await streams).map(linesOf)).toEqual([["ends"], ["lasts"], ["timed"]]);
-    expect(runs).toHaveLength(3);
-    expect(await app.workers()).toHaveLength(4);
+    await sitOut(kind, 2 * LEASE_MS);
   });
 
   it("closes by its deadline, and lets the process exit", async () => {
@@ -58,6 +69,29 @@ describe.each(outages)("while $name", ({ store, prepare }) => {
     expect(await child.exited).toEqual({ code: 0, signal: null });
     expect(performance.now() - began).toBeLessThan(9000);
   });
+});
+
+it("resumes every loop after a refusal and a silence that outlast all its patience", { timeout: 120_000 }, async () => {
+  // A silent query is given up after 15 s, and a write in doubt 10 s after that.
+  const LONG_MS = 27_000;
+  const outlast = async (kind: (typeof outages)[number]) => {
+    const { app, database } = await sitOut(kind, LONG_MS);
+    const unwanted = await app.start(echo, 1, { delay: "1h" });
+    await app.cancel(unwanted.id);
+    await expect.poll(() => app.get(unwanted.id), { message: `the sweep, after ${kind.name}` }).toBeUndefined();
+
+    const orphan = await app.start(echo, "rescued", { delay: "1h" });
+    await tamper(
+      database,
+      `insert into jobwire.workers values (-1, 0, 0, 0, 1, '{}');
+       update jobwire.jobs set state = 'ready', worker = -1, epoch = 1, started_at = created_at, wake_at = null
+       where id = ${orphan.id}`,
+    );
+    await expect
+      .poll(() => app.get(orphan.id), { message: `the rescue, after ${kind.name}` })
+      .toMatchObject({ result: "rescued", attempts: 2 });
+  };
+  await Promise.all(outages.filter(({ store }) => store === postgres).map(outlast));
 });
 
 it("loses and repeats nothing when PostgreSQL crashes and restarts under load", async () => {
