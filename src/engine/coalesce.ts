@@ -1,7 +1,7 @@
 import type { Program } from "../store/query.js";
 import type { JobRow, Template } from "../store/rows.js";
+import { replaceInputs } from "../store/sql/inputs.js";
 import { addNeeds } from "../store/sql/needs.js";
-import { replaceInputs } from "../store/sql/rivals.js";
 import { optionsOf } from "./options.js";
 
 /** A job under a `coalesce` key: one that is stored, or one that is about to be, whose `id` is 0 until then. */

@@ -12,9 +12,10 @@ export function toPlain(value: unknown): unknown {
       left -= item.length;
       return left < 0 ? "[too large]" : item;
     }
+    if (left < 0 && typeof item === "object") return "[too large]";
     if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
     const text = Object.getPrototypeOf(item) === Object.prototype ? undefined : asText(item);
-    if (text !== undefined) return text;
+    if (text !== undefined) return plain(text);
     if (path.has(item)) return "[circular]";
     left -= 1 + (Array.isArray(item) ? item.length : 0);
     if (left < 0) return "[too large]";
@@ -26,7 +27,10 @@ export function toPlain(value: unknown): unknown {
   const fieldsOf = (item: object): object => {
     // A spread keeps the object's shape, and keeps `__proto__` an ordinary key.
     const copy: Record<string, unknown> = { ...item };
-    for (const key in copy) if (copy[key] !== undefined) copy[key] = plain(copy[key]);
+    for (const key in copy) {
+      left -= key.length;
+      if (copy[key] !== undefined) copy[key] = plain(copy[key]);
+    }
     return copy;
   };
   return plain(value);

@@ -1,8 +1,9 @@
-import { groupBy } from "../engine/collections.js";
+import { groupBy, idsOf } from "../engine/collections.js";
 import type { Core } from "../engine/core.js";
 import { claimThroughGates } from "../engine/gates.js";
 import type { Recorded } from "../job/recorder.js";
 import type { ClaimedJob, Head } from "../store/rows.js";
+import { APART, readInputs } from "../store/sql/inputs.js";
 import { readJournals } from "../store/sql/steps.js";
 import { PATIENT } from "../store/store.js";
 import type { Served } from "./lanes.js";
@@ -118,14 +119,24 @@ export class Claimer {
   }
 
   async #prepare(jobs: Work[]): Promise<Work[]> {
+    const { store } = this.#core;
     const stepped = jobs.filter((job) => job.stepped);
     if (stepped.length > 0) {
-      const steps = groupBy(
-        await this.#core.store.snapshot(() => readJournals(stepped.map((job) => job.id)), PATIENT),
-        (step) => step.jobId,
-      );
+      const steps = groupBy(await store.snapshot(() => readJournals(idsOf(stepped)), PATIENT), (step) => step.jobId);
       for (const job of stepped) job.steps = steps.get(job.id);
     }
-    return jobs.sort((a, b) => a.rank - b.rank || a.id - b.id);
+    const large = new Map(jobs.filter((job) => job.input === APART).map((job) => [job.id, job]));
+    if (large.size > 0) {
+      for (const { id, input } of await store.read(() => readInputs([...large.keys()]), PATIENT)) {
+        (large.get(id) as Work).input = input;
+      }
+      // One whose input is gone was taken back, run and deleted while the database was out of reach.
+      return sorted(jobs.filter((job) => job.input !== APART));
+    }
+    return sorted(jobs);
   }
+}
+
+function sorted(jobs: Work[]): Work[] {
+  return jobs.sort((a, b) => a.rank - b.rank || a.id - b.id);
 }

@@ -6,7 +6,7 @@ import type { Workshop } from "./workshop.js";
 
 /** A worker claims ahead what it expects to start within this time. */
 const HORIZON_MS = 10;
-/** What it has not started after this time, it hands back. */
+/** After this time it hands back what it has not started, unless that is less than it has. */
 const STALE_MS = 100;
 /** Quick handlers never yield. A turn of the event loop now and then lets the next claim run while they do. */
 const STARTS_PER_TURN = 100;
@@ -92,8 +92,7 @@ export class Slots {
     const urgent = this.#laneOf(lane)?.mode !== "eager";
     this.#ahead = urgent ? [...this.#ahead, ...jobs.toReversed()] : [...jobs.toReversed(), ...this.#ahead];
     this.#fill();
-    clearTimeout(this.#stale);
-    if (this.#ahead.length > 0) this.#stale = setTimeout(() => this.#shed(), STALE_MS);
+    this.#shedLater();
   });
 
   #fill(): void {
@@ -123,10 +122,16 @@ export class Slots {
     this.#onFree();
   };
 
-  #shed(): void {
-    if (this.#ahead.length === 0) return;
-    this.#lastClaim = 0;
-    this.handBack(() => true);
+  /** A worker that is only short of processor time keeps its jobs, since handing them back would cost it more. */
+  #shedLater(): void {
+    const before = this.#ahead.length;
+    clearTimeout(this.#stale);
+    if (before === 0) return;
+    this.#stale = setTimeout(() => {
+      if (this.#ahead.length <= before / 2) return this.#shedLater();
+      this.#lastClaim = 0;
+      this.handBack(() => true);
+    }, STALE_MS);
   }
 
   /** Gives back jobs that were claimed ahead and have not begun. */

@@ -35,7 +35,8 @@ export const FUNCTIONS = `
   -- Rows to lock by name. Unlike advisory locks, any number fit in one transaction.
   create table jobwire.locks (name text collate "C" primary key, at int8 not null) with (fillfactor = 50);
 
-  create function jobwire.insert_jobs(templates json, bodies text, claimant int8) returns table (id int8) ${HOT} as $$
+  create function jobwire.insert_jobs(templates json, bodies text, places int[], large text, claimant int8)
+  returns table (id int8) ${HOT} as $$
   declare
     now int8;
     base int8;
@@ -67,6 +68,9 @@ export const FUNCTIONS = `
       ),
       unnest(inputs)
     ) t, unnest(string_to_array(t.unnest, E'\\n')) with ordinality i (input, n);
+    if large <> '' then
+      insert into jobwire.inputs select base + place, input from unnest(places, string_to_array(large, E'\\n')) l (place, input);
+    end if;
     id := base;
     return next;
     -- A second row says that the claimant has them.

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { all, first, oneOf, raw, Sql, sql } from "../query.js";
 import type { Fence, Head } from "../rows.js";
+import { setApart } from "../sql/inputs.js";
 import type { Moves } from "../store.js";
 import { NOW } from "./functions.js";
 import { packed, unpack } from "./packing.js";
@@ -41,13 +42,15 @@ function arraysOf(fences: readonly Fence[]): Sql {
 // An encoded value holds no control character, so values travel joined by one, with nothing to escape.
 export const moves: Moves = {
   *insert(insertions, worker) {
+    const { kept, large } = setApart(insertions);
     let count = 0;
-    const templates = insertions.map(({ template, inputs }) => {
+    const templates = kept.map(({ template, inputs }) => {
       count += inputs.length;
       return { first: count - inputs.length, ...template };
     });
-    const bodies = insertions.map(({ inputs }) => inputs.join("\n")).join("\x1e");
-    const call = sql`select id from jobwire.insert_jobs(${json(templates)}, ${bodies}, ${worker ?? null}::int8)`;
+    const bodies = kept.map(({ inputs }) => inputs.join("\n")).join("\x1e");
+    const apart = sql`${`{${large.map(({ place }) => place)}}`}, ${large.map(({ input }) => input).join("\n")}`;
+    const call = sql`select id from jobwire.insert_jobs(${json(templates)}, ${bodies}, ${apart}, ${worker ?? null}::int8)`;
     const [stored, claimed] = yield* all<Ids[number]>(new Once(call));
     return { id: (stored as Ids[number]).id, claimed: claimed !== undefined };
   },

@@ -15,6 +15,7 @@ import {
 } from "../query.js";
 import type { JobRow, WholeJobRow } from "../rows.js";
 import type { Dialect } from "../store.js";
+import { INPUT } from "./inputs.js";
 
 export type Table = "jobs" | "archive";
 
@@ -53,9 +54,10 @@ export function* readClock(): Program<number> {
 
 /** One statement reads both tables, so a job that moves between them is seen once. */
 export function readJobs(ids: readonly number[]): Program<WholeJobRow[]> {
+  const whole = sql`${JOB_COLUMNS}, details, metadata, result, ${INPUT}`;
   return all(sql`
-    select ${WHOLE_JOB_COLUMNS} from jobwire.jobs where id ${oneOf(ids)}
-    union all select ${WHOLE_JOB_COLUMNS} from jobwire.archive where id ${oneOf(ids)}`);
+    select ${whole} from jobwire.jobs j where id ${oneOf(ids)}
+    union all select ${whole} from jobwire.archive j where id ${oneOf(ids)}`);
 }
 
 export function peekJobs(ids: readonly number[]): Program<JobRow[]> {

@@ -1,5 +1,6 @@
 import { all, first, oneOf, type Program, raw, skipLocked, sql } from "../query.js";
 import type { JobRow } from "../rows.js";
+import { APART } from "./inputs.js";
 
 export function* nextArchivedType(state: string, after: string): Program<string | undefined> {
   const next = sql`select type from jobwire.archive where state = ${state} and type > ${after} order by type limit 1`;
@@ -16,7 +17,7 @@ export function oldestArchived(state: string, type: string, afterId: number, lim
 
 /** Deletes the jobs with all that is theirs, but for those whose parent is retained or that an unfinished job needs. */
 export function* purgeJobs(ids: readonly number[], endedBefore: number): Program {
-  const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked" | "coalesceKey">>(sql`
+  const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked" | "coalesceKey"> & { head: string }>(sql`
     delete from jobwire.archive where id in (
       select a.id from jobwire.archive a
       where a.id ${oneOf(ids)} and a.finished_at <= ${endedBefore}
@@ -26,12 +27,12 @@ export function* purgeJobs(ids: readonly number[], endedBefore: number): Program
         and not exists (select 1 from jobwire.needs n join jobwire.jobs j on j.id = n.job_id where n.needed_id = a.id)
       ${skipLocked}
     )
-    returning id, seq, stepped, linked, coalesce_key`);
+    returning id, seq, stepped, linked, coalesce_key, substr(input, 1, 1) as head`);
   const owners = purged
-    .filter((job) => job.seq > 0 || job.stepped || job.linked || job.coalesceKey)
+    .filter((job) => job.seq > 0 || job.stepped || job.linked || job.coalesceKey || job.head === APART)
     .map((job) => job.id);
   if (owners.length === 0) return;
-  for (const table of ["events", "steps", "messages", "needs"]) {
+  for (const table of ["inputs", "events", "steps", "messages", "needs"]) {
     yield sql`delete from jobwire.${raw(table)} where job_id ${oneOf(owners)}`;
   }
 }

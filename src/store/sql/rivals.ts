@@ -1,12 +1,13 @@
-import { all, forUpdate, oneOf, type Program, perRow, raw, rows, sql } from "../query.js";
+import { all, forUpdate, oneOf, type Program, perRow, raw, sql } from "../query.js";
 import type { JobRow, WholeJobRow } from "../rows.js";
+import { INPUT } from "./inputs.js";
 import { ids, JOB_COLUMNS, type Table } from "./jobs.js";
 
 export type KeyedJob = Pick<WholeJobRow, "id" | "tenant" | "type" | "key" | "input" | "rowId">;
 
 export function jobsByKey(keys: readonly { tenant: string; type: string; key?: string }[]): Program<KeyedJob[]> {
   const from = (table: Table) => sql`
-    select j.id, j.tenant, j.type, j.key, j.input, j.row_id from jobwire.${raw(table)} j
+    select j.id, j.tenant, j.type, j.key, ${INPUT}, j.row_id from jobwire.${raw(table)} j
     where j.key = r.key and j.tenant = r.tenant and j.type = r.type`;
   const data = keys.map(({ tenant, type, key }) => ({ tenant, type, key }));
   return perRow({ tenant: "text", type: "text", key: "text" }, data, sql`${from("jobs")} union all ${from("archive")}`);
@@ -40,9 +41,4 @@ export function* lockUnbegun(keys: readonly string[]): Program<number[]> {
   return yield* ids(sql`
     select id from jobwire.jobs
     where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null order by id ${forUpdate}`);
-}
-
-export function* replaceInputs(inputs: readonly { id: number; input: string }[]): Program {
-  if (inputs.length === 0) return;
-  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, inputs)} where j.id = r.id`;
 }

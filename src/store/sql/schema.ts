@@ -16,7 +16,7 @@ export interface Spelling {
 
 /** Every table, parents first. `copy` relies on this list being whole. */
 export const TABLES = [
-  ...["jobs", "archive", "events", "steps", "waits", "questions", "messages", "needs", "holds"],
+  ...["jobs", "archive", "inputs", "events", "steps", "waits", "questions", "messages", "needs", "holds"],
   ...["gates", "slots", "schedules", "paused", "ledger", "tallies", "workers", "meta"],
 ] as const;
 
@@ -63,6 +63,8 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
       where row_id is not null and parent_id is null;
 
     ${job("archive", "", [])}
+
+    create table jobwire.inputs (job_id ${id} primary key, input text not null);
 
     -- A row holds the events of one write, one to a line. Its seq is that of the last.
     create table jobwire.events (

@@ -2,6 +2,7 @@ import { all, first, oneOf, type Program, perRow, raw, type Sql, sql } from "../
 import type { ClaimedJob, Head } from "../rows.js";
 import { readClaims } from "../sql/claims.js";
 import { insertChunks } from "../sql/events.js";
+import { putInputs, setApart } from "../sql/inputs.js";
 import { FINISH_COLUMNS, readClock } from "../sql/jobs.js";
 import { putSteps } from "../sql/steps.js";
 import type { Dialect, Moves } from "../store.js";
@@ -24,8 +25,10 @@ export const moves: Moves = {
   *insert(insertions, claimant) {
     const worker = claimant && !(yield* first(sql`select 1 from jobwire.paused`)) ? claimant : undefined;
     const { id, createdAt: now } = yield* reserve(insertions.reduce((sum, { inputs }) => sum + inputs.length, 0));
+    const { kept, large } = setApart(insertions);
+    yield* putInputs(large.map(({ place, input }) => ({ id: id + place, input })));
     let next = id;
-    for (const { template: t, inputs } of insertions) {
+    for (const { template: t, inputs } of kept) {
       const readyAt = t.runAt ?? now + (t.delay ?? 0);
       // `or fail` spares SQLite a statement journal. The transaction is rolled back on any error.
       yield sql`
