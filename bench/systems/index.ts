@@ -9,6 +9,7 @@ const systems = {
   "bullmq-redis": async () => (await import("./bullmq.js")).onRedis,
   "bullmq-postgres": async () => (await import("./bullmq.js")).onPostgres,
   dbos: async () => (await import("./dbos.js")).open,
+  "bare-insert": async () => (await import("./bare.js")).open,
   plainjob: async () => (await import("./plainjob.js")).open,
 };
 

@@ -7,9 +7,12 @@ import { starting, waking } from "./start.js";
 const ALL: Peers = { ...FAST, postgres: ["graphile", "pg-boss", "bullmq-redis", "bullmq-postgres"] };
 const SLOW_DRAINERS: SystemName[] = ["bullmq-postgres", "graphile-defaults"];
 
-/** Where the commit is the cost, Redis with persistence off has none to pay. */
+/** Where the commit is the cost, Redis with persistence off has none to pay, and a bare insert shows the limit. */
 const amongDurable = (contender: (name: SystemName) => Contender) =>
-  beside(ALL, (name) => ({ ...contender(name), aside: name === "bullmq-redis" }));
+  beside({ ...ALL, postgres: [...(ALL.postgres ?? []), "bare-insert"] }, (name) => ({
+    ...contender(name),
+    aside: name === "bullmq-redis" || name === "bare-insert",
+  }));
 
 export const core: Workload[] = [
   {
@@ -43,7 +46,10 @@ export const core: Workload[] = [
   {
     name: "steps-serial",
     target: { postgres: 4 },
-    contenders: beside({ postgres: ["dbos"] }, (name) => draining(name, { count: 3, steps: 1000, concurrency: 1 })),
+    contenders: beside({ postgres: ["dbos", "bare-insert"] }, (name) => ({
+      ...draining(name, { count: 3, steps: 1000, concurrency: 1 }),
+      aside: name === "bare-insert",
+    })),
   },
   {
     name: "log",

@@ -40,6 +40,7 @@ export const varied: Workload[] = [
   drainOf("handler/mixed", { count: 30_000, body: mixed }),
   drainOf("types-and-tenants", { types: 50, tenants: 1000, batch: 137 }),
   drainOf("retries", { count: 30_000, attempts: 2, body: failsOnce }, RETRYING),
+  drainOf("steps-sustained", { count: 5000, steps: 10 }, { postgres: ["dbos"] }),
   ...[1, 10, 1000].map((concurrency) => drainOf(`concurrency/${concurrency}`, { count: 30_000, concurrency })),
   ...[1, 2, 4].map((processes) => drainOf(`processes/${processes}`, { processes })),
   ...distant.map((workload): Workload => ({ ...workload, stores: ["postgres"], roundTrip: 2 })),

@@ -41,6 +41,8 @@ export function* leaveGroups(unit: Unit, jobs: readonly Held[]): Program {
 /** Reads only the front of each queue, and more of it only while all that was read could be granted. */
 function* grant(unit: Unit, places: readonly { node: string }[]): Program {
   const candidates = new Set<number>();
+  /** Those whose path has more nodes than one, at any of which they may still wait. */
+  const deep = new Set<number>();
   let nodes = [...new Set(places.map((place) => place.node))];
   for (let depth = 2; nodes.length > 0; depth *= 16) {
     const fronts = groupBy(yield* readFronts(nodes, depth), (hold) => hold.node);
@@ -56,9 +58,12 @@ function* grant(unit: Unit, places: readonly { node: string }[]): Program {
       if (uncounted || count === depth) nodes.push(node);
     }
     yield* grantHolds(grants);
-    for (const hold of grants) candidates.add(hold.jobId);
+    for (const { jobId, node, seats } of grants) {
+      candidates.add(jobId);
+      if (seats === 0 || JSON.parse(node).length > 2) deep.add(jobId);
+    }
   }
-  const queued = yield* stillQueued([...candidates]);
+  const queued = yield* stillQueued([...deep]);
   for (const job of yield* unit.load([...candidates].filter((id) => !queued.has(id)))) {
     if (!isOver(job)) unit.ready(job);
   }

@@ -1,10 +1,13 @@
 import { chunksOf, LOG_CUT, MAX_LOG_BYTES, type StoredEvent } from "../engine/stored-event.js";
 import type { ProgressLevel } from "../model/progress.js";
 import type { Append, ClaimedJob, Fence, JobWrite, Step, StepWrite } from "../store/rows.js";
+import { type Deferred, deferred } from "./deferred.js";
 
 /** Progress makes an event at most this often at first, and a tenth as often in a long run. */
 const STATUS_MS = 100;
 const BRISK_STATUSES = 600;
+/** What nobody waits for is written at most this often, or on SQLite each line of a busy log would cost a commit. */
+const GATHER_MS = 5;
 
 /** What one attempt has to store in one write. */
 export interface Parcel extends Fence, Pick<Append, "chunks" | "drops" | "steps"> {
@@ -45,6 +48,8 @@ export class Outbox {
   #statusTimer: NodeJS.Timeout | undefined;
   #next: Deferred | undefined;
   #last: Promise<void> | undefined;
+  #storedAt = Number.NEGATIVE_INFINITY;
+  #gathering: NodeJS.Timeout | undefined;
   #closed = false;
 
   constructor(owner: OutboxOwner, send: (outbox: Outbox) => void) {
@@ -111,7 +116,7 @@ export class Outbox {
     const { name, kind, value, error } = step;
     this.#steps.set(name, { jobId, name, kind, value, error, attempt, took: Math.round(took) });
     this.weight += value?.length ?? 0;
-    this.#queue();
+    this.#queue(kind === "step");
   }
 
   drop(scope: string): void {
@@ -120,6 +125,7 @@ export class Outbox {
   }
 
   flush(): Promise<void> {
+    this.#hurry();
     return this.#last ?? Promise.resolve();
   }
 
@@ -129,13 +135,22 @@ export class Outbox {
     this.#statusDueAt = 0;
     if (this.#statusOwed && (this.#levels || this.#details !== undefined)) this.#queue();
     this.#closed = true;
+    this.#hurry();
     return this.#last?.catch(() => {});
   }
 
-  #queue(): void {
+  #queue(awaited = false): void {
     if (this.#next || this.#closed) return;
     this.#next = deferred();
     this.#last = this.#next.promise;
+    if (awaited || performance.now() - this.#storedAt > GATHER_MS) this.#send(this);
+    else this.#gathering = setTimeout(() => this.#hurry(), GATHER_MS);
+  }
+
+  #hurry(): void {
+    if (!this.#gathering) return;
+    clearTimeout(this.#gathering);
+    this.#gathering = undefined;
     this.#send(this);
   }
 
@@ -183,6 +198,7 @@ export class Outbox {
       drops: [...this.#drops].map((scope) => ({ jobId: id, scope })),
       lifted: childOf !== undefined && (logged || (childOf === "call" && job.progress !== undefined)),
       done: (error) => {
+        this.#storedAt = performance.now();
         if (error === undefined) return resolve();
         this.#owner.broken(error);
         reject(error);
@@ -205,18 +221,4 @@ export class Outbox {
     }
     return false;
   }
-}
-
-interface Deferred {
-  promise: Promise<void>;
-  resolve(): void;
-  reject(error: unknown): void;
-}
-
-/** Most writes are awaited by nobody, so a failure must not count as unhandled. */
-function deferred(): Deferred {
-  const made = {} as Deferred;
-  made.promise = new Promise((resolve, reject) => Object.assign(made, { resolve, reject }));
-  made.promise.catch(() => {});
-  return made;
 }
