@@ -1,32 +1,33 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import { defineJob } from "jobwire";
 import { bytesOnDisk, sql } from "../databases.js";
 import { median, timed } from "../measure.js";
 import type { Contender, Context } from "../types.js";
 import { filler, openApp, runAll, startAll, untilNone } from "./app.js";
-import { drainHere, draining } from "./drain.js";
+import { draining } from "./drain.js";
 
 const MB = 1e6;
 
-export const memory: Contender = {
+/** `flags` are for Node. */
+export const memory = (...flags: string[]): Contender => ({
   ...draining("jobwire", { count: 1_000_000 }),
-  async measure(context) {
-    const every = context.size(10_000);
-    const sizes: number[] = [];
-    await drainHere("jobwire", context, {
-      count: 1_000_000,
-      body: ({ n }) => void (n % every === 0 && sizes.push(process.memoryUsage.rss())),
-    });
+  aside: flags.length > 0,
+  async measure({ database, size }) {
+    const worker = fileURLToPath(new URL("lone-worker.js", import.meta.url));
+    const { stdout } = await promisify(execFile)(process.execPath, [...flags, worker, database, `${size(1_000_000)}`]);
+    const sizes: number[] = JSON.parse(stdout);
     const growth = median(sizes.slice(75)) - median(sizes.slice(25, 50));
     return [
       { label: "peak", value: Math.max(...sizes) / MB, unit: "MB", under: 150 },
       { label: "second to last quarter", value: growth / MB, unit: "MB" },
     ];
   },
-};
+});
 
 export const suspendedMemory: Contender = {
   async measure(context) {

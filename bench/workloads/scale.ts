@@ -61,7 +61,7 @@ export const scale: Workload[] = [
   { name: "dashboard", contenders: alone(dashboard) },
   { name: "cancel", contenders: alone(cancelling) },
   { name: "answer", contenders: alone(answering) },
-  { name: "memory", contenders: alone(memory) },
+  { name: "memory", contenders: () => ({ jobwire: memory(), "semi-space-8": memory("--max-semi-space-size=8") }) },
   { name: "suspended-memory", contenders: alone(suspendedMemory) },
   { name: "idle", contenders: alone(idle) },
   { name: "storage", contenders: alone(storage) },

@@ -7,7 +7,7 @@ export interface TextSource {
 }
 
 /** A web stream costs more for each piece than the socket does, so `toNodeListener` reads the source behind one. */
-export const textSources = new WeakMap<ReadableStream, TextSource>();
+export const textSources = new WeakMap<object, TextSource>();
 
 const encoder = new TextEncoder();
 

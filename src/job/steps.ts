@@ -1,3 +1,5 @@
+import { isAsyncFunction } from "node:util/types";
+import { isThenable } from "../lifecycle/interruptible.js";
 import { ConfigError } from "../model/errors.js";
 import { decode, encode } from "../model/values.js";
 import type { Step } from "../store/rows.js";
@@ -30,11 +32,13 @@ export async function transaction(scope: Scope, name: string, fn: (tx: unknown) 
   return recordOnce(scope, name, fn, async (path, keep) => {
     journal.transactions.add(path);
     const stepOf = (value: unknown): Step => ({ name: path, kind: "step", value: keep(value) });
+    const call = (connection: unknown): Step | Promise<Step> => {
+      const given = fn(connection);
+      return isThenable(given) ? Promise.resolve(given).then(stepOf) : stepOf(given);
+    };
+    // A synchronous store can then refuse an `async` function without calling it.
     const { value } = await journal.recorder
-      .transact((connection) => {
-        const given = fn(connection) as PromiseLike<unknown> | undefined;
-        return typeof given?.then === "function" ? Promise.resolve(given).then(stepOf) : stepOf(given);
-      })
+      .transact(isAsyncFunction(fn) ? async (connection) => call(connection) : call)
       .finally(() => journal.transactions.delete(path));
     return { value: value as string, stored: true };
   });

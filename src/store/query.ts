@@ -110,8 +110,10 @@ export function render(statement: Sql, dialect: Dialect, values: unknown[] = [])
 }
 
 export function toObjects(names: readonly string[], tuples: readonly unknown[][]): object[] {
+  if (tuples.length === 0) return [];
   // Copying one template keeps every row in the same hidden class.
-  const template = Object.fromEntries(names.map((name) => [name, null]));
+  const template: Record<string, null> = {};
+  for (const name of names) template[name] = null;
   return tuples.map((tuple) => {
     const row: Record<string, unknown> = { ...template };
     for (let index = 0; index < names.length; index++) {

@@ -54,8 +54,8 @@ describe.each(stores)("viewers that have stopped reading on $name", (store) => {
     await stallBoth();
     await readAll();
 
-    // One viewer's backlog would be over 20 MiB, beyond what the sockets hold.
-    expect((await heldMib()) - before).toBeLessThan(16);
+    // The backlog of either route's two viewers would be over 40 MiB, beyond what the sockets hold.
+    expect((await heldMib()) - before).toBeLessThan(32);
     expect(await child.kill("SIGTERM")).toEqual({ code: 0, signal: null });
   });
 });

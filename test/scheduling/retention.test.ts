@@ -56,6 +56,7 @@ describe.each(stores)("retention on $name", ({ open, database: create }) => {
     const needed = await app.start(echo, "needed");
     const waiting = await app.start(parent);
     const dependant = await app.start(echo, 1, { after: [needed.id, waiting.id] });
+    await app.start(echo, "large".repeat(1000));
     const merged = [await app.start(merging, 1), await app.start(merging, 1, { principal: "other" })];
     await reaches(app, waiting.id, { blockedBy: "message" });
     await results(app, [needed, ...(await app.startMany(echo, range(2500)))]);
@@ -67,7 +68,7 @@ describe.each(stores)("retention on $name", ({ open, database: create }) => {
     await app.result(dependant.id);
     const eager = await open({ database, jobs: [echo], retention: { succeeded: 0, failed: 0 } });
     await eager.work();
-    for (const table of ["archive", "jobs", "events", "steps", "messages", "needs", "waits"]) {
+    for (const table of ["archive", "jobs", "inputs", "events", "steps", "messages", "needs", "waits"]) {
       await expect.poll(() => countOf(database, `jobwire.${table}`), { message: table }).toBe(0);
     }
   });

@@ -157,7 +157,7 @@ describe("job.transaction on postgres", () => {
 describe("job.transaction on sqlite", () => {
   it("refuses an asynchronous function, and a write through another connection", async () => {
     const late = defineJob("late", {
-      run: (_, job) => job.transaction("pay", async (tx: Database) => tx.exec(PAY).name),
+      run: (_, job) => job.transaction("pay", async (tx: Database) => (await tx.exec(PAY)).exec(PAY).name),
     });
     const beside = defineJob("beside", { run: (_, job) => job.transaction("pay", () => void own.exec(PAY)) });
     const { app, paid, database } = await shop(sqlite, [late, beside]);

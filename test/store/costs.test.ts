@@ -1,5 +1,6 @@
 import Sqlite from "better-sqlite3";
 import { defineJob } from "jobwire";
+import { createHandler } from "jobwire/http";
 import pg from "pg";
 import { describe, expect, it } from "vitest";
 import { cleanup, postgres, query, sqlite } from "../support/index.js";
@@ -76,8 +77,44 @@ describe.each(counting)("writes for each thousand jobs on $name", ({ open }) => 
     expect(writes(sent)).toBeLessThan(50);
   });
 
+  /** The statements that a hundred callers cause with ten requests each. */
+  async function overHttp(requestOf) {
+    const sent = [];
+    const { job } = counted(1000, { allow: () => true });
+    const app = await open({ jobs: [job] }, sent);
+    const handler = createHandler(app, { authenticate: () => ({ principal: "a" }), maxJobsPerCaller: 2000 });
+    const { id } = await app.start(job, 0, { principal: "a" });
+    sent.length = 0;
+    await Promise.all(
+      range(100).map(async () => {
+        for (const _ of range(10)) expect((await handler(requestOf(id))).ok).toBe(true);
+      }),
+    );
+    return sent;
+  }
+
+  it("reads a hundred callers' statuses together", async () => {
+    expect((await overHttp((id) => new Request(`http://localhost/v1/jobs/${id}`))).length).toBeLessThan(50);
+  });
+
+  it("commits capped starts over HTTP together", async () => {
+    const init = { method: "POST", headers: { authorization: "Bearer a" } };
+    const sent = await overHttp(() => new Request("http://localhost/v1/start/counted", init));
+    const commits = sent.filter((text) => text === "commit").length;
+    expect(commits).toBeGreaterThan(0);
+    expect(commits).toBeLessThan(50);
+  });
+
   it("claims and finishes in batches", async () => {
     expect(await drain(10_000)).toBeLessThan(50);
+  });
+
+  it("records the steps of many jobs together", async () => {
+    const tenSteps = async (job) => {
+      for (const n of range(10)) await job.step(`step ${n}`, () => n);
+    };
+    // SQLite updates each job's row by itself: twice for a job, and not for each step.
+    expect(await drain(1000, {}, tenSteps)).toBeLessThan(3000);
   });
 
   it("passes groups on in batches", async () => {

@@ -22,7 +22,9 @@ export const PLANNER = [
 ];
 
 /** Functions keep their plans for as long as the connection lives, behind any pooler. */
-const HOT = `language plpgsql ${[...PLANNER, "plan_cache_mode = force_generic_plan"].map((setting) => `set ${setting}`).join(" ")}`;
+const cached = (settings: readonly string[]): string =>
+  `language plpgsql ${[...settings, "plan_cache_mode = force_generic_plan"].map((setting) => `set ${setting}`).join(" ")}`;
+const HOT = cached(PLANNER);
 const CLAIMABLE = "j.state = 'ready' and j.worker is null and (j.wake_at is null or j.wake_at > now)";
 
 export const FUNCTIONS = `
@@ -35,15 +37,16 @@ export const FUNCTIONS = `
   -- Rows to lock by name. Unlike advisory locks, any number fit in one transaction.
   create table jobwire.locks (name text collate "C" primary key, at int8 not null) with (fillfactor = 50);
 
+  -- It looks nothing up, and each setting costs time at each call.
   create function jobwire.insert_jobs(templates json, bodies text, places int[], large text, claimant int8)
-  returns table (id int8) ${HOT} as $$
+  returns table (id int8) ${cached(["jit = off"])} as $$
   declare
     now int8;
     base int8;
     inputs text[] := string_to_array(bodies, E'\\x1e');
   begin
     if claimant is not null then
-      claimant := case when not exists (select from jobwire.paused where queue > '') then claimant end;
+      claimant := case when not exists (select from jobwire.paused) then claimant end;
     end if;
     -- Ids are drawn within one millisecond, so that times never run backwards as ids grow.
     loop

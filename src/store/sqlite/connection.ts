@@ -1,3 +1,4 @@
+import { isAsyncFunction } from "node:util/types";
 import type { Database, Statement } from "better-sqlite3";
 import { ConfigError } from "../../model/errors.js";
 import { camel, type Effect, PerRow, raw, render, type Sql, snake, sql, toObjects } from "../query.js";
@@ -55,9 +56,12 @@ export function performSync(db: Database, dialect: Dialect): (effect: Effect) =>
   const execute = executor(db);
   return (effect) => {
     if (typeof effect === "function") {
-      const value = lend(db, effect);
-      if (!(value instanceof Promise)) return value;
-      value.catch(() => {});
+      // One that is declared `async` is never called, since what it wrote after an `await` would outlive the rollback.
+      if (!isAsyncFunction(effect)) {
+        const value = lend(db, effect);
+        if (!(value instanceof Promise)) return value;
+        value.catch(() => {});
+      }
       throw new ConfigError(
         "On SQLite, job.transaction takes a synchronous function. Do asynchronous work in job.step.",
       );
