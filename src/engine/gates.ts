@@ -1,74 +1,15 @@
 import type { AnyJob } from "../model/definition.js";
 import type { Program } from "../store/query.js";
 import type { Claim, ClaimedJob } from "../store/rows.js";
-import {
-  deleteGates,
-  freeSlots,
-  type GateRow,
-  parkedJobs,
-  putGates,
-  readGates,
-  type Slot,
-  takeSlots,
-} from "../store/sql/gates.js";
+import { deleteGates, freeSlots, parkedJobs, putGates, readGates, type Slot, takeSlots } from "../store/sql/gates.js";
 import { readClock } from "../store/sql/jobs.js";
 import { groupBy, idsOf } from "./collections.js";
+import { Gate } from "./gate.js";
 import { isWithdrawn, type Limit, limitsOf, narrownessOf } from "./limits.js";
 import { type Held, type Unit, unbegin } from "./unit.js";
 
-/** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
-const RECHECK_MS = 5000;
-/** A start counts from a little after its admission, since the handler begins only after the commit. */
-const LAG_MS = 25;
-/** Starts are counted in this many parts of the window, each at its end. */
-const PARTS = 100;
 /** How many jobs at a time are let out from behind a limit that their definition no longer has. */
 const RELEASED = 1000;
-
-/** One limit for one key, which jobs pass on their way from a claim to a handler. */
-class Gate {
-  readonly limit: Limit;
-  readonly #now: number;
-  readonly #starts: [time: number, count: number][];
-  #taken: number;
-  #lastTenant: string;
-
-  constructor(limit: Limit, now: number, stored?: GateRow & { taken: number }) {
-    this.limit = limit;
-    this.#now = now;
-    this.#lastTenant = stored?.lastTenant ?? "";
-    const starts: [number, number][] = JSON.parse(stored?.starts ?? "[]");
-    this.#starts = starts.filter(([time]) => time + (limit.period ?? 0) > now);
-    this.#taken =
-      limit.period === null ? (stored?.taken ?? 0) : this.#starts.reduce((sum, [, count]) => sum + count, 0);
-  }
-
-  get room(): number {
-    return Math.max(0, this.limit.size - this.#taken);
-  }
-
-  get unused(): boolean {
-    return this.#taken === 0;
-  }
-
-  pass(tenant: string): void {
-    this.#lastTenant = tenant;
-    this.#taken++;
-    if (this.limit.period === null) return;
-    const part = Math.ceil(this.limit.period / PARTS);
-    const time = Math.ceil((this.#now + LAG_MS) / part) * part;
-    const last = this.#starts.at(-1);
-    if (last?.[0] === time) last[1]++;
-    else this.#starts.push([time, 1]);
-  }
-
-  get row(): GateRow {
-    const { name, size, period } = this.limit;
-    const [oldest] = this.#starts[0] ?? [];
-    const wakeAt = oldest === undefined ? this.#now + RECHECK_MS : oldest + (period ?? 0);
-    return { name, size, period, starts: JSON.stringify(this.#starts), wakeAt, lastTenant: this.#lastTenant };
-  }
-}
 
 /**
  * Claims jobs of types with limits, of which up to `wanted` go on to run. One that meets a full gate is parked behind
@@ -85,13 +26,14 @@ export function* claimThroughGates(
   const claimed = (yield* moves.claim(claim)).sort((a, b) => a.rank - b.rank || early(b) - early(a) || a.id - b.id);
   const held = yield* unit.load(idsOf(claimed));
   const limits = held.map((job) => limitsOf(definitions.get(job.type) as AnyJob, job));
-  const names = [...new Set(limits.flat().map((limit) => limit.name))];
+  const distinct = new Map(limits.flat().map((limit) => [limit.name, limit]));
+  const names = [...distinct.keys()];
   if (names.length === 0) return { jobs: [], parked: 0, turns: [] };
   yield* moves.lock(names);
   const stored = new Map((yield* readGates(names)).map((row) => [row.name, row]));
   // Read after the wait for the locks, or starts would be counted earlier than they are.
   const now = yield* readClock();
-  const gates = new Map(limits.flat().map((limit) => [limit.name, new Gate(limit, now, stored.get(limit.name))]));
+  const gates = new Map([...distinct].map(([name, limit]) => [name, new Gate(limit, now, stored.get(name))]));
 
   const jobs: ClaimedJob[] = [];
   const slots: Slot[] = [];
@@ -100,7 +42,8 @@ export function* claimThroughGates(
   let parked = 0;
   for (const [index, job] of held.entries()) {
     const own = (limits[index] as Limit[]).map((limit) => gates.get(limit.name) as Gate);
-    const full = own.find((gate) => gate.room === 0);
+    const full = own.find((gate) => !gate.admits(job.id));
+    if (full || jobs.length < wanted) for (const gate of own) gate.forget(job.id);
     if (full || jobs.length === wanted) {
       unbegin(job);
       if (!full) unit.ready(job);
@@ -149,10 +92,10 @@ export function* openGates(unit: Unit, names: readonly string[]): Program {
   );
   for (const job of yield* unit.load(idsOf(woken))) if (job.gate !== null) unit.ready(job);
   const waking = groupBy(woken, (job) => job.gate);
-  const idle = (gate: Gate): boolean => gate.unused && !waking.has(gate.limit.name);
-  yield* deleteGates(gates.filter(idle).map((gate) => gate.limit.name));
+  for (const gate of gates) gate.promise(idsOf(waking.get(gate.limit.name) ?? []));
+  yield* deleteGates(gates.filter((gate) => gate.unused).map((gate) => gate.limit.name));
   const hurried = (gate: Gate): boolean => waking.get(gate.limit.name)?.length === RELEASED && withdrawn(gate);
   yield* putGates(
-    gates.filter((gate) => !idle(gate)).map((gate) => (hurried(gate) ? { ...gate.row, wakeAt: unit.now } : gate.row)),
+    gates.filter((gate) => !gate.unused).map((gate) => (hurried(gate) ? { ...gate.row, wakeAt: unit.now } : gate.row)),
   );
 }

@@ -89,15 +89,16 @@ it("runs 20 jobs in each of 8 tabs on one connection, which outlives the tab tha
   const site = await openPages({ workers: 160 });
   const first = await site.visit();
   const tabs = [first, ...(await Promise.all(Array.from({ length: 7 }, () => site.visit(first))))];
+  const puppets: Puppet[] = [];
   for (const [index, tab] of tabs.entries()) {
     await tab.evaluate((prefix) => {
       const ids = Array.from({ length: 20 }, (_, n) => `${prefix}-${n}`);
       draw(ids);
       for (const id of ids) run(id, { hooks: { onProgress: (line) => heard.push(line) } });
     }, index);
+    // A tab at a time, since a caller may hold only 64 unspent keys.
+    while (puppets.length < 20 * (index + 1)) puppets.push(await site.puppet());
   }
-  const puppets: Puppet[] = [];
-  while (puppets.length < 160) puppets.push(await site.puppet());
   let rounds = 0;
   async function expectOneMoreLineEach() {
     rounds++;

@@ -100,6 +100,28 @@ describe.each(stores)("fairness on $name", ({ open }) => {
     expect(await overtaken(settings, 500, type)).toBeLessThan(20);
   });
 
+  it("keeps a freed place for the job that waited, though a newcomer is claimed first", async () => {
+    const held = latch();
+    const order: unknown[] = [];
+    const job = defineJob("single", { concurrency: 1, run: (name) => order.push(name) && held.opened });
+    const app = await open({ jobs: [job] });
+    await app.work();
+    const first = await app.start(job, "first");
+    await reaches(app, first.id, { state: "running" });
+    const waiter = await app.start(job, "waiter", { queue: "own" });
+    await reaches(app, waiter.id, { blockedBy: "limit" });
+    await app.queues.pause("own");
+    held.open();
+    await app.result(first.id);
+
+    // The waiter never comes, so its place goes to the newcomer in the end.
+    const { id } = await app.start(job, "newcomer");
+    await app.result(id);
+    const [ended, began] = [(await app.get(first.id))?.finishedAt, (await app.get(id))?.startedAt];
+    expect(Number(began) - Number(ended)).toBeGreaterThan(900);
+    expect(order).toEqual(["first", "newcomer"]);
+  });
+
   it("puts priority before fairness, and age after it", async () => {
     const order: unknown[] = [];
     const job = defineJob("note", { timeout: "1m", run: (name) => void order.push(name) });

@@ -10,6 +10,8 @@ export interface GateRow {
   wakeAt: number;
   /** The tenant whose job passed last. */
   lastTenant: string;
+  /** JSON pairs of a job that was woken and the time until which its place is kept. */
+  promised: string;
 }
 
 export interface Slot {
@@ -19,7 +21,7 @@ export interface Slot {
 
 export function readGates(names: readonly string[]): Program<(GateRow & { taken: number })[]> {
   return all(sql`
-    select name, size, period, starts, wake_at, last_tenant,
+    select name, size, period, starts, wake_at, last_tenant, promised,
       (select count(*) from jobwire.slots s where s.gate = g.name) as taken
     from jobwire.gates g where name ${oneOf(names)}`);
 }
@@ -27,11 +29,19 @@ export function readGates(names: readonly string[]): Program<(GateRow & { taken:
 export function putGates(gates: readonly GateRow[]): Program {
   return insert(
     "gates",
-    { name: "text", size: "bigint", period: "bigint", starts: "text", wakeAt: "bigint", lastTenant: "text" },
+    {
+      name: "text",
+      size: "bigint",
+      period: "bigint",
+      starts: "text",
+      wakeAt: "bigint",
+      lastTenant: "text",
+      promised: "text",
+    },
     gates,
     `on conflict (name) do update
      set size = excluded.size, period = excluded.period, starts = excluded.starts, wake_at = excluded.wake_at,
-       last_tenant = excluded.last_tenant`,
+       last_tenant = excluded.last_tenant, promised = excluded.promised`,
   );
 }
 

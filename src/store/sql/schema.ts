@@ -120,7 +120,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
     -- A concurrency limit (no period) or a rate limit, and who holds a place under the former.
     create table jobwire.gates (
       name ${name} primary key, size bigint not null, period bigint, starts text not null, wake_at bigint not null,
-      last_tenant ${name} not null
+      last_tenant ${name} not null, promised text not null
     ) ${clustered};
     create index jobwire_gates_wake on jobwire.gates (wake_at);
     create table jobwire.slots (job_id bigint not null, gate ${name} not null, primary key (job_id, gate)) ${clustered};
