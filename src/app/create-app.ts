@@ -9,6 +9,7 @@ import { RowWatch } from "../engine/row-watch.js";
 import { Scheduler } from "../engine/schedules.js";
 import { Starter } from "../engine/starter.js";
 import { statsReader } from "../engine/stats.js";
+import { Underway } from "../engine/underway.js";
 import { Viewing } from "../engine/viewing.js";
 import { createEnvironment } from "../job/environment.js";
 import type { AnyJob } from "../model/definition.js";
@@ -99,10 +100,11 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
       Options?,
     ];
 
+  const reads = new Underway();
   let closing: Promise<void> | undefined;
   const close = async (timeout: Duration | undefined): Promise<void> => {
     await workers.stop(timeout);
-    await within(LAST_CALLS_MS, Promise.all([starter.idle(), feed.refresh(), core.tallies.flush()]));
+    await within(LAST_CALLS_MS, Promise.all([starter.idle(), reads.settled(), feed.refresh(), core.tallies.flush()]));
     core.close(new DatabaseError("app-closed", "The app is closed."));
     feed.close();
     await store.close();
@@ -135,7 +137,7 @@ function wire(store: Store, options: AppOptions, settings: ReturnType<typeof che
     startMany: (job, inputs, given) => starter.startMany(job, inputs, given),
     get(...values: unknown[]) {
       const [job, id, given] = typed<As>(values);
-      return commands.get(id, given?.as, job?.name);
+      return reads.track(commands.get(id, given?.as, job?.name));
     },
     result(...values: unknown[]) {
       const [job, id, given] = typed<{ signal?: AbortSignal }>(values);

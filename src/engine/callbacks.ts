@@ -1,6 +1,5 @@
 import type { AnyJob } from "../model/definition.js";
-import type { ErrorRecord } from "../model/error-record.js";
-import { readError } from "../model/error-record.js";
+import { type ErrorRecord, readError } from "../model/error-record.js";
 import { type FinalState, type JobStatus, outcomeOf } from "../model/job.js";
 import type { Program } from "../store/query.js";
 import type { WaitRow } from "../store/sql/waits.js";

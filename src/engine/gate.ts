@@ -1,7 +1,7 @@
 import type { GateRow } from "../store/sql/gates.js";
 import type { Limit } from "./limits.js";
 
-/** How often a gate with jobs behind it is looked at, in case a job that it woke never came. */
+/** How often a gate is looked at when nothing else calls for it, as after a deploy that has withdrawn its limit. */
 const RECHECK_MS = 5000;
 
 /** A start counts from a little after its admission, since the handler begins only after the commit. */
@@ -18,6 +18,8 @@ const MAX_PROMISED = 100;
 /** One limit for one key, which jobs pass on their way from a claim to a handler. */
 export class Gate {
   readonly limit: Limit;
+  /** Jobs that were woken, and did not come in time. */
+  readonly lapsed: number[];
   readonly #now: number;
   readonly #starts: [time: number, count: number][];
   #taken: number;
@@ -30,6 +32,7 @@ export class Gate {
     this.#lastTenant = stored?.lastTenant ?? "";
     const promised: [jobId: number, until: number][] = JSON.parse(stored?.promised ?? "[]");
     this.#promised = new Map(promised.filter(([, until]) => until > now));
+    this.lapsed = promised.filter(([, until]) => until <= now).map(([id]) => id);
     const starts: [number, number][] = JSON.parse(stored?.starts ?? "[]");
     this.#starts = starts.filter(([time]) => time + (limit.period ?? 0) > now);
     this.#taken =
@@ -46,7 +49,7 @@ export class Gate {
   }
 
   promise(jobIds: readonly number[]): void {
-    for (const id of jobIds.slice(0, MAX_PROMISED - this.#promised.size))
+    for (const id of jobIds.slice(0, Math.min(this.room, MAX_PROMISED - this.#promised.size)))
       this.#promised.set(id, this.#now + PROMISE_MS);
   }
 

@@ -2,13 +2,16 @@ import type { AnyJob } from "../model/definition.js";
 import type { Program } from "../store/query.js";
 import type { Claim, ClaimedJob } from "../store/rows.js";
 import { deleteGates, freeSlots, parkedJobs, putGates, readGates, type Slot, takeSlots } from "../store/sql/gates.js";
-import { readClock } from "../store/sql/jobs.js";
+import { peekJobs, readClock } from "../store/sql/jobs.js";
+import { liveWorkers, pausedQueues } from "../store/sql/workers.js";
 import { groupBy, idsOf } from "./collections.js";
 import { Gate } from "./gate.js";
+import { parseLane } from "./lane.js";
 import { isWithdrawn, type Limit, limitsOf, narrownessOf } from "./limits.js";
 import { type Held, type Unit, unbegin } from "./unit.js";
+import { serves, workerOf } from "./worker-profile.js";
 
-/** How many jobs at a time are let out from behind a limit that their definition no longer has. */
+/** How many jobs at a time are let out from behind a limit that is withdrawn, or whose jobs nobody takes. */
 const RELEASED = 1000;
 
 /**
@@ -83,11 +86,13 @@ export function* openGates(unit: Unit, names: readonly string[]): Program {
   yield* unit.settings.moves.lock(names);
   const gates = (yield* readGates(names)).map((row) => new Gate(row, unit.now, row));
   const withdrawn = (gate: Gate): boolean => isWithdrawn(gate.limit.name, unit.settings.definitions);
+  // Woken one at a time, the jobs of a paused queue would keep those of every other queue waiting behind them.
+  const stranded = yield* strandedAmong(gates.flatMap((gate) => gate.lapsed));
   const woken = yield* parkedJobs(
     gates.map((gate) => ({
       name: gate.limit.name,
       lastTenant: gate.row.lastTenant,
-      count: withdrawn(gate) ? RELEASED : gate.room,
+      count: withdrawn(gate) || gate.lapsed.some((id) => stranded.has(id)) ? RELEASED : gate.room,
     })),
   );
   for (const job of yield* unit.load(idsOf(woken))) if (job.gate !== null) unit.ready(job);
@@ -98,4 +103,16 @@ export function* openGates(unit: Unit, names: readonly string[]): Program {
   yield* putGates(
     gates.filter((gate) => !gate.unused).map((gate) => (hurried(gate) ? { ...gate.row, wakeAt: unit.now } : gate.row)),
   );
+}
+
+/** Those that no worker will claim. */
+function* strandedAmong(ids: readonly number[]): Program<Set<number>> {
+  if (ids.length === 0) return new Set();
+  const paused = yield* pausedQueues();
+  const workers = (yield* liveWorkers()).map(workerOf);
+  const stranded = (yield* peekJobs(ids)).filter((job) => {
+    const lane = parseLane(job.lane);
+    return paused.includes(lane.queue) || !workers.some((worker) => serves(worker, lane));
+  });
+  return new Set(idsOf(stranded));
 }

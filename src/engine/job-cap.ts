@@ -20,10 +20,11 @@ export function* jobCaps(moves: Moves, drafts: readonly Draft[]): Program<(draft
   yield* moves.lock([...owners.keys()]);
   const counts = new Map((yield* countOwned([...owners.values()])).map((owner) => [nameOf(owner), owner.count]));
 
-  return ({ template, maxJobs = Number.POSITIVE_INFINITY }) => {
-    const count = counts.size > 0 ? counts.get(nameOf(template)) : undefined;
-    if (count === undefined) return undefined;
-    if (count >= maxJobs) {
+  return (draft) => {
+    if (counts.size === 0) return undefined;
+    const { template, maxJobs = 0 } = draft;
+    const count = counts.get(nameOf(template)) ?? 0;
+    if (isCapped(draft) && count >= maxJobs) {
       return new ConflictError("job-limit", `You may have ${maxJobs} unfinished jobs. Wait for one, or cancel one.`);
     }
     counts.set(nameOf(template), count + 1);

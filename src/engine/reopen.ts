@@ -1,5 +1,4 @@
-import type { ErrorRecord } from "../model/error-record.js";
-import { readError } from "../model/error-record.js";
+import { type ErrorRecord, readError } from "../model/error-record.js";
 import type { Program } from "../store/query.js";
 import type { StepRow } from "../store/rows.js";
 import { addNeeds, meetNeeds } from "../store/sql/needs.js";

@@ -8,6 +8,7 @@ import { Batcher, fitting, isolating } from "./batcher.js";
 import type { Core } from "./core.js";
 import { createJobs, insertDrafts, insertionsOf, isPlain, type Placed, weighDraft } from "./create.js";
 import { type Draft, type Drafter, draftAll, drafter, type Origin } from "./draft.js";
+import { Underway } from "./underway.js";
 import type { Unit } from "./unit.js";
 import { YieldingBatcher } from "./yielding-batcher.js";
 
@@ -54,7 +55,7 @@ export class Starter {
   readonly #bare = new WeakMap<AnyJob, Drafter>();
   readonly #plain = new Batcher<Pending>((batch) => isolating(batch, (part) => this.#writePlain(part), reject), weigh);
   readonly #ruled = new YieldingBatcher<Pending>((batch, options) => this.#writeRuled(batch, options), reject, weigh);
-  readonly #unbatched = new Set<Promise<unknown>>();
+  readonly #unbatched = new Underway();
 
   constructor(core: Core, propagators: readonly Propagator[] = []) {
     this.#core = core;
@@ -85,7 +86,9 @@ export class Starter {
     }
     try {
       const draft = this.drafter(job, options)(input);
-      return draft instanceof Promise ? this.#track(draft.then((late) => this.submit(late))) : this.submit(draft);
+      return draft instanceof Promise
+        ? this.#unbatched.track(draft.then((late) => this.submit(late)))
+        : this.submit(draft);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -116,7 +119,7 @@ export class Starter {
       });
     };
     const tx = typeof options === "object" ? options?.tx : undefined;
-    return tx == null ? this.#track(this.#startAll(drafts)) : this.#startWithin(tx, drafts);
+    return tx == null ? this.#unbatched.track(this.#startAll(drafts)) : this.#startWithin(tx, drafts);
   }
 
   /** In a synchronous transaction, the jobs are written, or the refusal thrown, before this returns. */
@@ -189,16 +192,9 @@ export class Starter {
     }
   }
 
-  #track<T>(work: Promise<T>): Promise<T> {
-    const forget = (): unknown => this.#unbatched.delete(work);
-    this.#unbatched.add(work);
-    work.then(forget, forget);
-    return work;
-  }
-
   /** Resolves once every start so far is stored or refused. */
   async idle(): Promise<void> {
-    do await Promise.allSettled([...this.#unbatched]).then(() => Promise.all([this.#plain.idle(), this.#ruled.idle()]));
+    do await this.#unbatched.settled().then(() => Promise.all([this.#plain.idle(), this.#ruled.idle()]));
     while (this.#unbatched.size > 0);
   }
 }

@@ -1,5 +1,4 @@
-import type { ErrorRecord } from "../model/error-record.js";
-import { recordError } from "../model/error-record.js";
+import { type ErrorRecord, recordError } from "../model/error-record.js";
 import { TimeoutError } from "../model/errors.js";
 import type { FinalState } from "../model/job.js";
 import type { ProgressLevel } from "../model/progress.js";

@@ -1,11 +1,12 @@
 import { Contended, type WriteOptions } from "../store/store.js";
 import { Batcher, isolating } from "./batcher.js";
+import { Underway } from "./underway.js";
 
 /** A batcher whose items may meet a lock that a user's transaction holds. Those leave the batch, and wait alone. */
 export class YieldingBatcher<Item> extends Batcher<Item> {
   readonly #write: (items: Item[], options: WriteOptions) => Promise<void>;
   readonly #fail: (item: Item, error: unknown) => void;
-  readonly #aside = new Set<Promise<unknown>>();
+  readonly #aside = new Underway();
 
   constructor(
     write: (items: Item[], options: WriteOptions) => Promise<void>,
@@ -25,10 +26,7 @@ export class YieldingBatcher<Item> extends Batcher<Item> {
         if (!(error instanceof Contended)) throw error;
         const half = Math.ceil(some.length / 2);
         for (const part of some.length > 1 ? [some.slice(0, half), some.slice(half)] : [some]) {
-          const work: Promise<unknown> = this.#try(part, { aside: true, impatient: part.length > 1 }).then(() =>
-            this.#aside.delete(work),
-          );
-          this.#aside.add(work);
+          this.#aside.track(this.#try(part, { aside: true, impatient: part.length > 1 }));
         }
       }
     };
@@ -36,7 +34,7 @@ export class YieldingBatcher<Item> extends Batcher<Item> {
   }
 
   override async idle(): Promise<void> {
-    do await Promise.all(this.#aside).then(() => super.idle());
+    do await this.#aside.settled().then(() => super.idle());
     while (this.#aside.size > 0);
   }
 }

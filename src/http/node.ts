@@ -25,7 +25,7 @@ export function toNodeListener(
       if (response.headers.get("content-type") === "text/event-stream") outgoing.shouldKeepAlive = false;
       const source = response.body && textSources.get(response.body);
       if (!source) return response;
-      await pump(source, outgoing.writeHead(response.status, [...response.headers].flat()));
+      await pump(response, source, outgoing).finally(source.stop);
       return RESPONSE_ALREADY_SENT;
     },
     { overrideGlobalObjects: false },
@@ -37,7 +37,10 @@ export function toNodeListener(
   };
 }
 
-async function pump(source: TextSource, outgoing: ServerResponse): Promise<void> {
+async function pump({ status, headers }: Response, source: TextSource, outgoing: ServerResponse): Promise<void> {
+  // Not passed to `writeHead`, which much Express middleware replaces with one that misreads a list.
+  for (const [name, value] of headers) outgoing[name === "set-cookie" ? "appendHeader" : "setHeader"](name, value);
+  outgoing.writeHead(status);
   let resume = (): void => {};
   outgoing.on("drain", () => resume());
   finished(outgoing, () => {

@@ -24,7 +24,7 @@ export type Hook = (this: unknown, ...values: unknown[]) => unknown;
 /** A name with no hooks has no list, so a job skips it with one test. Never changed in place. */
 export type HookTable = Readonly<Record<HookName, readonly Hook[] | undefined>>;
 
-export const NO_HOOKS: HookTable = {
+const NO_HOOKS: HookTable = {
   start: undefined,
   module: undefined,
   method: undefined,

@@ -40,7 +40,9 @@ export class Outbox {
   #progressed = false;
   #details: string | undefined;
   #revision: number;
+  /** Has yet to be stored. */
   #effect: 0 | 1 = 0;
+  /** As the row has it. */
   #stepped: 0 | 1;
   #statusOwed = true;
   #statusDueAt = 0;
@@ -199,14 +201,16 @@ export class Outbox {
       lifted: childOf !== undefined && (logged || (childOf === "call" && job.progress !== undefined)),
       done: (error) => {
         this.#storedAt = performance.now();
-        if (error === undefined) return resolve();
+        if (error === undefined) {
+          this.#stepped ||= job.stepped;
+          if (job.effect) this.#effect = 0;
+          return resolve();
+        }
         this.#owner.broken(error);
         reject(error);
       },
     };
     if (restating) this.#statusOwed = this.#progressed = false;
-    this.#stepped ||= job.stepped;
-    this.#effect = 0;
     this.#lines = [];
     this.#steps.clear();
     if (this.#drops.size > 0) this.#drops.clear();

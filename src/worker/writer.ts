@@ -9,8 +9,7 @@ import { AbortError } from "../model/errors.js";
 import { report } from "../model/logger.js";
 import type { Append, ClaimedJob, Fence, Finish } from "../store/rows.js";
 import { lockJobs } from "../store/sql/jobs.js";
-import type { WriteOptions } from "../store/store.js";
-import { PATIENT } from "../store/store.js";
+import { PATIENT, type WriteOptions } from "../store/store.js";
 import type { Outbox, Parcel } from "./outbox.js";
 
 const RETRY_MS = 1000;

@@ -153,7 +153,9 @@ describe.each(stores)("an app on $name", ({ open, database }) => {
     const { id } = await app.start(echo, 0);
     const waiting = app.result(id).catch((error) => error);
     const inFlight = [app.start(echo, 1), app.start(echo, 2, { key: "k" }), app.startMany(echo, [3])];
+    const reading = app.get(id);
     await Promise.all([app.close(), app.close()]);
+    expect(await reading).toMatchObject({ id });
 
     const next = await open({ database: place });
     const stored = await Promise.all((await Promise.all(inFlight)).flat().map((job) => next.get(job.id)));

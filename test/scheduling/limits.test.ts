@@ -122,6 +122,21 @@ describe.each(stores)("fairness on $name", ({ open }) => {
     expect(order).toEqual(["first", "newcomer"]);
   });
 
+  it("lets a job through a limit that a paused queue's backlog waits at", async () => {
+    const held = latch();
+    const job = defineJob("single", { concurrency: 1, run: () => held.opened });
+    const app = await open({ jobs: [job] });
+    await app.work();
+    await reaches(app, (await app.start(job)).id, { state: "running" });
+    const backlog = await app.startMany(job, range(1500), { queue: "bulk" });
+    await reaches(app, backlog.at(-1)?.id as string, { blockedBy: "limit" });
+    const { id } = await app.start(job);
+    await reaches(app, id, { blockedBy: "limit" });
+    await app.queues.pause("bulk");
+    held.open();
+    await reaches(app, id, { state: "succeeded" });
+  });
+
   it("puts priority before fairness, and age after it", async () => {
     const order: unknown[] = [];
     const job = defineJob("note", { timeout: "1m", run: (name) => void order.push(name) });

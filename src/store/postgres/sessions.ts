@@ -72,6 +72,7 @@ export class Sessions {
       if (this.#closed) throw new DatabaseError("app-closed", "The app is closed.");
       let client: PoolClient | undefined;
       let broken = false;
+      let cancelled = false;
       const onBreak = (): void => {
         broken = true;
       };
@@ -94,6 +95,8 @@ export class Sessions {
           throw signal.reason;
         }
         const { code = "", message = "" } = Object(error) as { code?: string; message?: string };
+        // The cancel may have hit the rollback, so the connection is not lent again.
+        cancelled = code === CANCELLED;
         broken ||= !client || GONE.test(code) || message === "Query read timeout";
         if (broken || code === "53100") {
           if (client && broken) giveUpAt ??= performance.now() + RESOLVE_MS;
@@ -101,14 +104,14 @@ export class Sessions {
           const excused = !client && this.#isOurDelay(message, performance.now() - began);
           if (!excused && (!client || !broken)) this.#onHealth(failure as Error);
           if (!excused && !options.patient && performance.now() >= (giveUpAt ?? 0)) throw failure;
-        } else if (!CONFLICT.test(code) && !(code === CANCELLED && !options.lent && cancels++ < CANCELS_EXCUSED)) {
+        } else if (!CONFLICT.test(code) && !(cancelled && !options.lent && cancels++ < CANCELS_EXCUSED)) {
           throw options.lent ? error : translate(error, false);
         } else if (options.impatient && giveUpAt === undefined) {
           throw new Contended();
         }
       } finally {
-        if (client && this.#lent.delete(client)) client.release(broken);
-        if (!broken) client?.off("error", onBreak);
+        if (client && this.#lent.delete(client)) client.release(broken || cancelled);
+        if (!broken && !cancelled) client?.off("error", onBreak);
         share?.leave();
       }
       await sleep(Math.random() * Math.min(broken ? 500 : 100, 5 * 2 ** tries));

@@ -1,7 +1,7 @@
 import { DatabaseError } from "../../model/errors.js";
 import { first, type Program, sql } from "../query.js";
 
-export const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 1;
 
 /** Where the two databases spell a table differently. */
 export interface Spelling {

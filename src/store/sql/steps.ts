@@ -1,7 +1,7 @@
 import { all, columns, insert, oneOf, type Program, perRow, rows, type Shape, sql } from "../query.js";
 import type { StepRow } from "../rows.js";
 
-export const STEP_WRITE: Shape = {
+const STEP_WRITE: Shape = {
   jobId: "bigint",
   name: "text",
   kind: "text",
