@@ -55,6 +55,19 @@ export function oneOf(values: readonly number[] | readonly string[]): Fragment {
   return (dialect) => dialect.oneOf(values);
 }
 
+/** `where id ${among(select)}`. The subquery runs first, and its values are looked up. */
+export function among(select: Sql): Fragment {
+  return (dialect) => dialect.among(select);
+}
+
+/**
+ * `where j.id ${sameAs("r.id")}`: a join that looks `j` up for each `r`. With `=`, PostgreSQL reads all of `j` for
+ * each batch whenever its statistics are from a moment when `j` was empty.
+ */
+export function sameAs(column: string): Fragment {
+  return (dialect) => raw(dialect.sameAs(column));
+}
+
 /** `from ${rows(shape, data)}`: a table named `r`. */
 export function rows(shape: Shape, data: readonly object[]): Fragment {
   return (dialect) => dialect.rows(shape, data);
@@ -81,6 +94,15 @@ export function* insert(table: string, shape: Shape, data: readonly object[], on
   yield sql`
     insert into jobwire.${raw(table)} (${columns(shape)})
     select ${columns(shape)} from ${rows(shape, data)} where true ${raw(onConflict)}`;
+}
+
+/** Deletes the rows with these values of the table's key. */
+export function* remove(table: string, key: Shape, data: readonly object[]): Program {
+  if (data.length === 0) return;
+  const terms = Object.keys(key).map((name) => sql`t.${raw(snake(name))} ${sameAs(`r.${snake(name)}`)}`);
+  const rowId: Fragment = (dialect) => raw(dialect.rowId);
+  const found = sql`select t.${rowId} from ${rows(key, data)} cross join jobwire.${raw(table)} t where ${join(terms, " and ")}`;
+  yield sql`delete from jobwire.${raw(table)} where ${rowId} ${among(found)}`;
 }
 
 export function columns(shape: Shape, prefix = ""): Sql {

@@ -8,6 +8,10 @@ export const TOPICS: readonly Topic[] = ["work", "timers", "events", "cancels"];
 export interface Dialect {
   placeholder(position: number, value: unknown): string;
   oneOf(values: readonly number[] | readonly string[]): Sql;
+  among(select: Sql): Sql;
+  sameAs(column: string): string;
+  /** The column that locates a row within one statement. */
+  rowId: string;
   rows(shape: Shape, data: readonly object[]): Sql;
   forUpdate: Sql;
   skipLocked: Sql;

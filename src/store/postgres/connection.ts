@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { ClientBase, CustomTypesConfig, QueryArrayConfig } from "pg";
 import { camel, type Effect, PerRow, raw, render, type Sql, snake, sql, toObjects } from "../query.js";
 import type { Dialect } from "../store.js";
-import { NOW } from "./functions.js";
+import { NOW, sameAs } from "./functions.js";
 
 /** A connection that says nothing for this long is taken for dead. */
 export const SILENCE_MS = 15_000;
@@ -10,6 +10,9 @@ export const SILENCE_MS = 15_000;
 export const dialect: Dialect = {
   placeholder: (position, value) => (typeof value === "number" ? `$${position}::int8` : `$${position}`),
   oneOf: (values) => (typeof values[0] === "number" ? sql`= any (${`{${values}}`}::int8[])` : sql`= any (${values})`),
+  among: (select) => sql`= any (array(${select}))`,
+  sameAs,
+  rowId: "ctid",
   rows(shape, data) {
     const fields = Object.entries(shape);
     const definitions = fields.map(([name, type]) => `"${name}" ${type}`).join(", ");

@@ -21,6 +21,9 @@ export const PLANNER = [
   "cpu_index_tuple_cost = 10",
 ];
 
+/** No merge join can use this, so the planner never thinks of reading the whole index in order. */
+export const sameAs = (column: string): string => `= any (array[${column}])`;
+
 /** Functions keep their plans for as long as the connection lives, behind any pooler. */
 const cached = (settings: readonly string[]): string =>
   `language plpgsql ${[...settings, "plan_cache_mode = force_generic_plan"].map((setting) => `set ${setting}`).join(" ")}`;
@@ -152,17 +155,17 @@ export const FUNCTIONS = `
       from json_to_recordset(writes) as w (
         id int8, events int, bytes int, effect int2, stepped int2, progress text, details text, revision int
       )
-      where j.id = w.id and w.id <> all (lost);
+      where j.id ${sameAs("w.id")} and w.id <> all (lost);
     end if;
     if chunks is not null then
       insert into jobwire.events (job_id, seq, at, body)
       select j.id, j.seq - c.back, now, c.body
-      from json_to_recordset(chunks) as c ("jobId" int8, back int, body text) join jobwire.jobs j on j.id = c."jobId"
+      from json_to_recordset(chunks) as c ("jobId" int8, back int, body text) join jobwire.jobs j on j.id ${sameAs('c."jobId"')}
       where j.id <> all (lost);
     end if;
     if drops is not null then
       delete from jobwire.steps s using json_to_recordset(drops) as d ("jobId" int8, scope text)
-      where s.job_id = d."jobId" and s.name > d.scope || '/' and s.name < d.scope || '0' and d."jobId" <> all (lost);
+      where s.job_id ${sameAs('d."jobId"')} and s.name > d.scope || '/' and s.name < d.scope || '0' and d."jobId" <> all (lost);
     end if;
     if puts is not null then
       insert into jobwire.steps (job_id, name, kind, value, error, attempt, took, at)
@@ -183,7 +186,7 @@ export const FUNCTIONS = `
     with gone as (
       delete from jobwire.jobs j
       using unnest(ids, epochs, string_to_array(results, E'\\n')) f (job, fence, outcome)
-      where j.id = f.job and j.epoch = f.fence and j.worker is not null and j.linked = 0
+      where j.id ${sameAs("f.job")} and j.epoch = f.fence and j.worker is not null and j.linked = 0
       returning ${FINISH_COLUMNS}, outcome
     ), kept as (
       insert into jobwire.archive (${FINISH_COLUMNS}, result, state, finished_at)

@@ -4,7 +4,7 @@ import { within } from "../../model/timer.js";
 import { inTurn, isAdapter } from "../adapters.js";
 import { type Effect, type Program, raw, runAsync, type Sql, sql } from "../query.js";
 import type { Remote, Store, StoreOptions, Topic, WriteOptions } from "../store.js";
-import { execute, isDirect, orRollBack, performOn, statementOf } from "./connection.js";
+import { execute, isDirect, orRollBack, performOn, SILENCE_MS, statementOf } from "./connection.js";
 import { NOW, PLANNER } from "./functions.js";
 import { migrate } from "./migrate.js";
 import { moves, Once } from "./moves.js";
@@ -14,9 +14,16 @@ import { CHANNEL, Signals } from "./signals.js";
 const IDLE_LIMIT = "idle_in_transaction_session_timeout = '5s'";
 /**
  * A frozen process loses its locks before its lease ends. A short lock timeout breaks a deadlock sooner than
- * PostgreSQL would, and frees the connection of a call that waits for a user's transaction.
+ * PostgreSQL would, and frees the connection of a call that waits for a user's transaction. A statement that its
+ * client has given up on does not run on.
  */
-const SETTINGS = [...PLANNER, "plan_cache_mode = force_generic_plan", IDLE_LIMIT, "lock_timeout = '200ms'"]
+const SETTINGS = [
+  ...PLANNER,
+  "plan_cache_mode = force_generic_plan",
+  IDLE_LIMIT,
+  "lock_timeout = '200ms'",
+  `statement_timeout = ${SILENCE_MS + 1000}`,
+]
   .map((setting) => `set local ${setting};`)
   .join(" ");
 const ASIDE = "set local lock_timeout = '50ms';";

@@ -1,4 +1,4 @@
-import { all, insert, oneOf, type Program, perRow, rows, type Sql, sql } from "../query.js";
+import { all, insert, oneOf, type Program, perRow, rows, type Sql, sameAs, sql } from "../query.js";
 
 export interface Hold {
   jobId: number;
@@ -22,7 +22,7 @@ export function readFronts(nodes: readonly string[], limit: number): Program<Hol
   const front = (granted: Sql) => sql`
     select * from (
       select h.job_id, h.node, h.seats, h.granted, h.turn from jobwire.holds h
-      where h.node = r.node and h.granted = ${granted} order by h.turn, h.job_id limit ${limit}
+      where h.node = r.node and h.granted = ${granted} and h.job_id > 0 order by h.turn, h.job_id limit ${limit}
     ) front`;
   return perRow(
     { node: "text" },
@@ -36,7 +36,7 @@ export function* grantHolds(holds: readonly Hold[]): Program {
   const granted = holds.map(({ jobId, node }) => ({ jobId, node }));
   yield sql`
     update jobwire.holds as h set granted = 1
-    from ${rows({ jobId: "bigint", node: "text" }, granted)} where h.job_id = r.job_id and h.node = r.node`;
+    from ${rows({ jobId: "bigint", node: "text" }, granted)} where h.job_id ${sameAs("r.job_id")} and h.node = r.node`;
 }
 
 export function* stillQueued(jobIds: readonly number[]): Program<Set<number>> {

@@ -1,4 +1,4 @@
-import { all, oneOf, type Program, raw, rows, type Sql, sql } from "../query.js";
+import { all, oneOf, type Program, raw, rows, type Sql, sameAs, sql } from "../query.js";
 import type { Insertion } from "../rows.js";
 
 /**
@@ -44,7 +44,7 @@ export function* putInputs(inputs: readonly { id: number; input: string }[]): Pr
 export function* replaceInputs(jobs: readonly { id: number; input: string }[]): Program {
   if (jobs.length === 0) return;
   const kept = jobs.map(({ id, input }) => ({ id, input: inRow(input) }));
-  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, kept)} where j.id = r.id`;
+  yield sql`update jobwire.jobs as j set input = r.input from ${rows({ id: "bigint", input: "text" }, kept)} where j.id ${sameAs("r.id")}`;
   yield sql`delete from jobwire.inputs where job_id ${oneOf(jobs.map(({ id }) => id))}`;
   yield* putInputs(jobs.filter(({ input }) => inRow(input) === APART));
 }

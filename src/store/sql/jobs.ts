@@ -1,5 +1,6 @@
 import {
   all,
+  among,
   columns,
   type Fragment,
   forUpdate,
@@ -9,6 +10,7 @@ import {
   rows,
   type Shape,
   type Sql,
+  sameAs,
   skipLocked,
   snake,
   sql,
@@ -68,12 +70,10 @@ export function peekJobs(ids: readonly number[]): Program<JobRow[]> {
 
 /** A root has a lower id than its descendants, so locking in id order guards a whole family with its root. */
 export function lockJobs(table: Table, ids: readonly number[]): Program<JobRow[]> {
+  const these = sql`from jobwire.${raw(table)} where id ${oneOf(ids)}`;
   return all(sql`
     select ${JOB_COLUMNS} from jobwire.${raw(table)}
-    where id in (
-      select id from jobwire.${raw(table)} where id ${oneOf(ids)}
-      union select root_id from jobwire.${raw(table)} where id ${oneOf(ids)}
-    )
+    where id ${among(sql`select id ${these} union all select root_id ${these} and root_id is not null`)}
     order by id ${forUpdate}`);
 }
 
@@ -104,7 +104,7 @@ function newValue(name: string): string {
 export function* saveJobs(changes: Changes): Program {
   if (changes.jobs.length === 0) return;
   const assignments = changes.fields.map((name) => `${snake(name)} = ${newValue(name)}`).join(", ");
-  yield sql`update jobwire.jobs as j set ${raw(assignments)} from ${changedRows(changes)} where j.id = r.id`;
+  yield sql`update jobwire.jobs as j set ${raw(assignments)} from ${changedRows(changes)} where j.id ${sameAs("r.id")}`;
 }
 
 export function* moveJobs(from: Table, to: Table, changes: Changes): Program {
@@ -114,7 +114,7 @@ export function* moveJobs(from: Table, to: Table, changes: Changes): Program {
   );
   yield sql`
     insert into jobwire.${raw(to)} (${WHOLE_JOB_COLUMNS}) select ${raw(values.join(", "))}
-    from ${changedRows(changes)} cross join jobwire.${raw(from)} j where j.id = r.id`;
+    from ${changedRows(changes)} cross join jobwire.${raw(from)} j where j.id ${sameAs("r.id")}`;
   yield sql`delete from jobwire.${raw(from)} where id ${oneOf(changes.jobs.map((job) => job.id))}`;
 }
 

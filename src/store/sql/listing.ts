@@ -14,6 +14,7 @@ import {
 } from "../query.js";
 import type { WholeJobRow } from "../rows.js";
 import { JOB_SHAPE, type Table } from "./jobs.js";
+import { LISTED } from "./schema.js";
 
 /** An index whose entries are in id order once its `columns` are fixed. `where` is its predicate. */
 export interface Index {
@@ -25,11 +26,10 @@ export interface Index {
 }
 
 export function indexesOf(table: Table) {
-  const listed = table === "jobs" ? "state <> 'ready'" : "true";
   return {
     primary: { table, columns: [], where: "true" },
-    state: { table, columns: ["state", "type"], where: listed },
-    tenant: { table, columns: ["tenant", "state", "type"], where: `${listed} and tenant <> 'default'` },
+    state: { table, columns: ["state", "type"], where: LISTED },
+    tenant: { table, columns: ["tenant", "state", "type"], where: `${LISTED} and tenant <> 'default'` },
     key: { table, columns: ["key", "tenant", "type"], where: "key is not null", unique: true },
     principal: { table, columns: ["principal", "tenant"], where: "principal is not null" },
     parent: { table, columns: ["parentId"], where: "parent_id is not null" },

@@ -1,4 +1,4 @@
-import { all, insert, oneOf, type Program, perRow, rows, type Shape, sql } from "../query.js";
+import { all, insert, oneOf, type Program, perRow, rows, type Shape, sameAs, sql } from "../query.js";
 
 /** A job's prerequisite. Once it is met, its row only keeps the prerequisite from retention. */
 export interface Need {
@@ -14,14 +14,16 @@ export function addNeeds(needs: readonly Need[]): Program {
 
 export function* needsBy(column: "job_id" | "needed_id", ids: readonly number[]): Program<Need[]> {
   if (ids.length === 0) return [];
-  const match = column === "job_id" ? sql`job_id` : sql`needed_id`;
-  return yield* all(sql`select job_id, needed_id from jobwire.needs where ${match} ${oneOf(ids)} and met = 0`);
+  // Each has the condition of its own index, and not of the other's.
+  const open = column === "job_id" ? sql`met = 0 and job_id` : sql`met <> 1 and job_id > 0 and needed_id`;
+  return yield* all(sql`select job_id, needed_id from jobwire.needs where ${open} ${oneOf(ids)}`);
 }
 
 export function* meetNeeds(needs: readonly Need[]): Program {
   if (needs.length === 0) return;
   yield sql`
-    update jobwire.needs set met = 1 where (job_id, needed_id) in (select r.job_id, r.needed_id from ${rows(NEED, needs)})`;
+    update jobwire.needs as n set met = 1
+    from ${rows(NEED, needs)} where n.job_id ${sameAs("r.job_id")} and n.needed_id = r.needed_id`;
 }
 
 export function* stillNeeding(jobIds: readonly number[]): Program<Set<number>> {

@@ -1,9 +1,11 @@
-import { all, first, oneOf, type Program, raw, skipLocked, sql } from "../query.js";
+import { all, among, first, oneOf, type Program, raw, type Sql, skipLocked, sql } from "../query.js";
 import type { JobRow } from "../rows.js";
 import { APART } from "./inputs.js";
+import type { Table } from "./jobs.js";
+import { LISTED } from "./schema.js";
 
 export function* nextArchivedType(state: string, after: string): Program<string | undefined> {
-  const next = sql`select type from jobwire.archive where state = ${state} and type > ${after} order by type limit 1`;
+  const next = sql`select type from jobwire.archive where ${raw(LISTED)} and state = ${state} and type > ${after} order by type limit 1`;
   return (yield* first<JobRow>(next))?.type;
 }
 
@@ -12,21 +14,24 @@ export type Aged = Pick<JobRow, "id" | "createdAt"> & { finishedAt: number };
 export function oldestArchived(state: string, type: string, afterId: number, limit: number): Program<Aged[]> {
   return all(sql`
     select id, created_at, finished_at from jobwire.archive
-    where state = ${state} and type = ${type} and id > ${afterId} order by state, type, id limit ${limit}`);
+    where ${raw(LISTED)} and state = ${state} and type = ${type} and id > ${afterId} order by state, type, id limit ${limit}`);
 }
 
 /** Deletes the jobs with all that is theirs, but for those whose parent is retained or that an unfinished job needs. */
 export function* purgeJobs(ids: readonly number[], endedBefore: number): Program {
+  // A subquery that gives a value is run for each row. `exists` may become a join that reads a whole table.
+  const absent = (table: Table, id: string): Sql =>
+    raw(`(select 1 from jobwire.${table} other where other.id = ${id}) is null`);
+  const unneeded = sql`
+    select a.id from jobwire.archive a
+    where a.id ${oneOf(ids)} and a.finished_at <= ${endedBefore}
+      and (a.parent_id is null or (${absent("jobs", "a.parent_id")} and ${absent("archive", "a.parent_id")}))
+      and (
+        select 1 from jobwire.needs n where n.needed_id = a.id and n.job_id > 0 and not ${absent("jobs", "n.job_id")} limit 1
+      ) is null
+    ${skipLocked}`;
   const purged = yield* all<Pick<JobRow, "id" | "seq" | "stepped" | "linked" | "coalesceKey"> & { head: string }>(sql`
-    delete from jobwire.archive where id in (
-      select a.id from jobwire.archive a
-      where a.id ${oneOf(ids)} and a.finished_at <= ${endedBefore}
-        and (a.parent_id is null or (
-          not exists (select 1 from jobwire.jobs p where p.id = a.parent_id)
-          and not exists (select 1 from jobwire.archive p where p.id = a.parent_id)))
-        and not exists (select 1 from jobwire.needs n join jobwire.jobs j on j.id = n.job_id where n.needed_id = a.id)
-      ${skipLocked}
-    )
+    delete from jobwire.archive where id ${among(unneeded)}
     returning id, seq, stepped, linked, coalesce_key, substr(input, 1, 1) as head`);
   const owners = purged
     .filter((job) => job.seq > 0 || job.stepped || job.linked || job.coalesceKey || job.head === APART)

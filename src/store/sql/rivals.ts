@@ -29,10 +29,13 @@ export function busyRows(refs: readonly RowRef[]): Program<(RowRef & { id: numbe
   );
 }
 
+/** By `id` itself, PostgreSQL may walk the primary key to save a sort. */
+const OLDEST_FIRST = sql`order by id + 0`;
+
 /** The unfinished jobs under these `coalesce` keys, oldest first. */
 export function* coalescingJobs(keys: readonly string[]): Program<JobRow[]> {
   if (keys.length === 0) return [];
-  return yield* all(sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} order by id`);
+  return yield* all(sql`select ${JOB_COLUMNS} from jobwire.jobs where coalesce_key ${oneOf(keys)} ${OLDEST_FIRST}`);
 }
 
 /** Locks those of them that have not begun. A running one is left free, since its writes are part of shared batches. */
@@ -40,5 +43,5 @@ export function* lockUnbegun(keys: readonly string[]): Program<number[]> {
   if (keys.length === 0) return [];
   return yield* ids(sql`
     select id from jobwire.jobs
-    where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null order by id ${forUpdate}`);
+    where coalesce_key ${oneOf(keys)} and started_at is null and attempt = 1 and ending is null ${OLDEST_FIRST} ${forUpdate}`);
 }

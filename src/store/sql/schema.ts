@@ -3,6 +3,9 @@ import { first, type Program, sql } from "../query.js";
 
 const SCHEMA_VERSION = 1;
 
+/** The jobs in the indexes by state. The claim index has the others. */
+export const LISTED = "state <> 'ready'";
+
 /** Where the two databases spell a table differently. */
 export interface Spelling {
   id: string;
@@ -24,10 +27,12 @@ export const TABLES = [
  * Unfinished jobs are in `jobs` and finished ones in `archive`, so history never slows a claim. A plain job pays for
  * two indexes in each; the partial ones cost it nothing. No index names a column that a claim changes, and
  * the indexed columns come first, since PostgreSQL walks to each of them on every update.
+ *
+ * Where statistics say that a table is empty, any index with the right columns looks as good as another. So some have
+ * a condition that always holds, such as `job_id > 0`, which only the statements meant for them repeat.
  */
 export function schema({ id, name, clustered, churning }: Spelling): string {
-  const where = (terms: string[]): string => (terms.length > 0 ? `where ${terms.join(" and ")}` : "");
-  const job = (table: string, storage: string, listed: string[]): string => `
+  const job = (table: string, storage: string): string => `
     create table jobwire.${table} (
       id ${id} primary key,
       rank integer not null, state ${name} not null, tenant ${name} not null, type ${name} not null, lane ${name} not null,
@@ -44,9 +49,9 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
       coalesce_key ${name}, gate ${name}, blocked_by text, ending text,
       options text, progress text, error text, metadata text, details text, result text, input text not null
     ) ${storage};
-    create index jobwire_${table}_state on jobwire.${table} (state, type, id) ${where(listed)};
+    create index jobwire_${table}_state on jobwire.${table} (state, type, id) where ${LISTED};
     create index jobwire_${table}_tenant on jobwire.${table} (tenant, state, type, id)
-      ${where([...listed, "tenant <> 'default'"])};
+      where ${LISTED} and tenant <> 'default';
     create unique index jobwire_${table}_key on jobwire.${table} (key, tenant, type) where key is not null;
     create index jobwire_${table}_principal on jobwire.${table} (principal, tenant, id) where principal is not null;
     create index jobwire_${table}_parent on jobwire.${table} (parent_id, id) where parent_id is not null;
@@ -54,7 +59,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
     create index jobwire_${table}_repository on jobwire.${table} (repository, tenant, id) where repository is not null;`;
 
   return `
-    ${job("jobs", churning, ["state <> 'ready'"])}
+    ${job("jobs", churning)}
     create index jobwire_jobs_claim on jobwire.jobs (lane, rank, tenant, id) where state = 'ready';
     create index jobwire_jobs_wake on jobwire.jobs (wake_at) where wake_at is not null;
     create index jobwire_jobs_gate on jobwire.jobs (gate, rank, tenant, id) where gate is not null;
@@ -62,7 +67,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
     create unique index jobwire_jobs_busy_row on jobwire.jobs (tenant, row_table, row_id)
       where row_id is not null and parent_id is null;
 
-    ${job("archive", "", [])}
+    ${job("archive", "")}
 
     create table jobwire.inputs (job_id ${id} primary key, input text not null);
 
@@ -92,7 +97,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
       owner_id bigint not null, name ${name} not null, asked_at bigint not null,
       primary key (id, job_id, addressee)
     ) ${clustered};
-    create index jobwire_questions_job on jobwire.questions (job_id, asked_at, id);
+    create index jobwire_questions_job on jobwire.questions (job_id, asked_at, id) where owner_id > 0;
     create index jobwire_questions_addressee on jobwire.questions (addressee, tenant, job_id) where addressee <> '';
 
     -- A received message keeps its row, without its value, so that its key stays used.
@@ -107,7 +112,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
       job_id bigint not null, needed_id bigint not null, met smallint not null default 0,
       primary key (job_id, needed_id)
     ) ${clustered};
-    create index jobwire_needs_needed on jobwire.needs (needed_id);
+    create index jobwire_needs_needed on jobwire.needs (needed_id) where job_id > 0;
     create index jobwire_needs_open on jobwire.needs (job_id, met) where met = 0;
 
     -- A job's place at each node of its group's path. Seats is 0 where it only passes through, else the limit.
@@ -115,7 +120,7 @@ export function schema({ id, name, clustered, churning }: Spelling): string {
       job_id bigint not null, node ${name} not null, turn bigint not null, seats integer not null,
       granted smallint not null, primary key (job_id, node)
     ) ${clustered};
-    create index jobwire_holds_queue on jobwire.holds (node, granted, turn, job_id);
+    create index jobwire_holds_queue on jobwire.holds (node, granted, turn, job_id) where job_id > 0;
 
     -- A concurrency limit (no period) or a rate limit, and who holds a place under the former.
     create table jobwire.gates (

@@ -1,4 +1,4 @@
-import { all, columns, insert, oneOf, type Program, perRow, rows, type Shape, sql } from "../query.js";
+import { all, columns, insert, oneOf, type Program, perRow, remove, type Shape, sql } from "../query.js";
 import type { StepRow } from "../rows.js";
 
 const STEP_WRITE: Shape = {
@@ -28,9 +28,8 @@ export function putSteps(steps: readonly StepRow[]): Program {
   return insert("steps", STEP, steps, REPLACE_STEP);
 }
 
-export function* deleteSteps(steps: readonly Named[]): Program {
-  if (steps.length === 0) return;
-  yield sql`delete from jobwire.steps where (job_id, name) in (select r.job_id, r.name from ${rows(NAMED, steps)})`;
+export function deleteSteps(steps: readonly Named[]): Program {
+  return remove("steps", NAMED, named(steps));
 }
 
 /** What a replay needs at hand. */

@@ -1,4 +1,4 @@
-import { all, columns, first, insert, oneOf, type Program, perRow, rows, type Shape, sql } from "../query.js";
+import { all, columns, first, insert, oneOf, type Program, perRow, remove, type Shape, sameAs, sql } from "../query.js";
 import { NAMED, type Named, named } from "./steps.js";
 
 export interface WaitRow extends Named {
@@ -30,9 +30,8 @@ export function findWaits(names: readonly Named[]): Program<WaitRow[]> {
   return perRow(NAMED, named(names), select);
 }
 
-export function* deleteWaits(waits: readonly Named[]): Program {
-  if (waits.length === 0) return;
-  yield sql`delete from jobwire.waits where (job_id, name) in (select r.job_id, r.name from ${rows(NAMED, named(waits))})`;
+export function deleteWaits(waits: readonly Named[]): Program {
+  return remove("waits", NAMED, named(waits));
 }
 
 export interface QuestionRow {
@@ -61,7 +60,7 @@ export function* hideQuestions(ids: readonly string[]): Program {
   if (ids.length > 0) yield sql`delete from jobwire.questions where id ${oneOf(ids)}`;
 }
 
-const SHOWN = sql`jobwire.questions q cross join jobwire.waits w where w.job_id = q.owner_id and w.name = q.name`;
+const SHOWN = sql`jobwire.questions q cross join jobwire.waits w where w.job_id ${sameAs("q.owner_id")} and w.name = q.name`;
 
 /** The oldest open question that each job shows, or the oldest that is put to `addressee`. */
 export function oldestQuestions(
@@ -72,7 +71,7 @@ export function oldestQuestions(
     { id: "bigint" },
     jobIds.map((id) => ({ id })),
     sql`
-      select ${columns(WAIT, "w.")}, q.job_id as shown_on from ${SHOWN} and q.job_id = r.id
+      select ${columns(WAIT, "w.")}, q.job_id as shown_on from ${SHOWN} and q.job_id = r.id and q.owner_id > 0
       ${addressee === undefined ? sql`` : sql`and q.addressee = ${addressee}`}
       order by q.asked_at, q.id limit 1`,
   );

@@ -9,6 +9,9 @@ export function sqliteDialect(skew?: () => number): Dialect {
   return {
     placeholder: () => "?",
     oneOf: (values) => sql`in (select value from json_each(${JSON.stringify(values)}))`,
+    among: (select) => sql`in (${select})`,
+    sameAs: (column) => `= ${column}`,
+    rowId: "rowid",
     rows(shape, data) {
       const fields = Object.keys(shape).map((name) => `value ->> '${name}' as ${snake(name)}`);
       return sql`(select ${raw(fields.join(", "))} from jsonb_each(${JSON.stringify(data)})) as r`;
